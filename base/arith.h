@@ -1,0 +1,46 @@
+/* Size arithmetic. */
+#ifndef LW_BASE_ARITH_H
+#define LW_BASE_ARITH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define LW_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define LW_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define LW_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Sums and products that overflow stick at SIZE_MAX, which no allocation grants. */
+static inline size_t lw_size_mul(size_t a, size_t b)
+{
+    size_t product = 0;
+    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
+static inline size_t lw_size_add(size_t a, size_t b)
+{
+    size_t sum = 0;
+    return __builtin_add_overflow(a, b, &sum) ? SIZE_MAX : sum;
+}
+
+static inline size_t lw_ceil_div(size_t value, size_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
+static inline size_t lw_round_up(size_t value, size_t multiple)
+{
+    return lw_size_mul(lw_ceil_div(value, multiple), multiple);
+}
+
+/* The smallest block size that covers `total` in as few blocks as `limit` does. */
+static inline size_t lw_even_block(size_t total, size_t limit)
+{
+    return total <= limit ? total : lw_ceil_div(total, lw_ceil_div(total, limit));
+}
+
+static inline int64_t lw_clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : LW_MIN(value, high);
+}
+
+#endif

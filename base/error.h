@@ -1,0 +1,26 @@
+/* Building the messages that go with a status. */
+#ifndef LW_BASE_ERROR_H
+#define LW_BASE_ERROR_H
+
+#include "leeway/status.h"
+
+#define LW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* All three accept a NULL `err`. */
+LW_PRINTF(2) void lw_error_set(lw_error *err, const char *format, ...);
+LW_PRINTF(2) void lw_error_prefix(lw_error *err, const char *format, ...);
+LW_PRINTF(2) void lw_error_append(lw_error *err, const char *format, ...);
+
+/* Macros, so that static analysis sees which status comes back. */
+#define lw_fail(err, status, ...) (lw_error_set(err, __VA_ARGS__), (lw_status)(status))
+#define lw_out_of_memory(err) lw_fail(err, LW_NO_MEMORY, "out of memory")
+
+/* Pass a failure on, from a function that has nothing to release. */
+#define LW_TRY(call)               \
+    do {                           \
+        lw_status tried_ = (call); \
+        if (tried_ != LW_OK)       \
+            return tried_;         \
+    } while (0)
+
+#endif

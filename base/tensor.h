@@ -1,0 +1,47 @@
+/* Shapes and element types. */
+#ifndef LW_BASE_TENSOR_H
+#define LW_BASE_TENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "leeway/status.h"
+#include "leeway/tensor.h"
+
+#define LW_SHAPE(...) \
+    ((lw_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+
+/*
+ * Accepts a shape whose dimensions each fit an int32 and whose product is at most 2^40. Every
+ * shape from outside passes here, which is what makes plain index arithmetic safe afterwards.
+ */
+lw_status lw_shape_check(const lw_shape *shape, lw_error *err);
+
+/* The product of dimensions `first` to `end` - 1. */
+size_t lw_shape_span(const lw_shape *shape, int first, int end);
+size_t lw_shape_count(const lw_shape *shape);
+bool lw_shape_equal(const lw_shape *a, const lw_shape *b);
+
+/* Row-major strides in elements, with 0 along axes of size 1 so that they broadcast. */
+void lw_shape_strides(const lw_shape *shape, size_t strides[LW_MAX_RANK]);
+
+/* "[N, 3, 32, 32]", for messages: pass lw_shape_text(&shape).text straight to printf. */
+typedef struct lw_shape_string {
+    char text[24 * LW_MAX_RANK];
+} lw_shape_string;
+lw_shape_string lw_shape_text(const lw_shape *shape);
+
+/* 0 for a value that is no lw_dtype. */
+size_t lw_dtype_size(lw_dtype dtype);
+const char *lw_dtype_name(lw_dtype dtype);
+bool lw_dtype_is_float(lw_dtype dtype);
+
+double lw_tensor_get(const lw_tensor *tensor, size_t index);
+
+/* Exact for every int64; other values are truncated and saturate, and NaN gives 0. */
+int64_t lw_tensor_get_int(const lw_tensor *tensor, size_t index);
+int64_t lw_saturate_to_int(double value);
+
+void lw_tensor_to_floats(const lw_tensor *tensor, size_t first, size_t count, float *out);
+
+#endif

@@ -1,0 +1,82 @@
+#include "base/text.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+
+static const char blanks[] = " \t\v\f";
+static const size_t largest_file = (size_t)256 << 20;
+
+lw_status lw_text_open(lw_text *text, const char *path, lw_error *err)
+{
+    *text = (lw_text){.path = path};
+    size_t size = 0;
+    LW_TRY(lw_file_read(path, largest_file, &text->data, &size, err));
+    if (strlen(text->data) != size) {
+        lw_text_close(text);
+        return lw_fail(err, LW_INVALID,
+                       "%s: not plain text (it holds NUL bytes; if it is UTF-16, save it as UTF-8)",
+                       path);
+    }
+    const bool has_bom = strncmp(text->data, "\xef\xbb\xbf", 3) == 0;
+    text->next_line = text->data + (has_bom ? 3 : 0);
+    return LW_OK;
+}
+
+void lw_text_close(lw_text *text)
+{
+    free(text->data);
+    text->data = NULL;
+}
+
+bool lw_text_next_line(lw_text *text)
+{
+    while (*text->next_line) {
+        char *line = text->next_line;
+        char *end = line + strcspn(line, "\r\n");
+        text->next_line = end + (end[0] != '\0') + (end[0] == '\r' && end[1] == '\n');
+        text->line++;
+        *end = '\0';
+        line[strcspn(line, "#")] = '\0';
+        text->next_word = line + strspn(line, blanks);
+        if (*text->next_word)
+            return true;
+    }
+    return false;
+}
+
+const char *lw_text_next_word(lw_text *text)
+{
+    char *word = text->next_word;
+    if (!*word)
+        return NULL;
+    char *end = word + strcspn(word, blanks);
+    text->next_word = end + strspn(end, blanks);
+    *end = '\0';
+    return word;
+}
+
+bool lw_parse_number(const char *word, double *out)
+{
+    if (!*word || word[strspn(word, "0123456789+-.eE")] != '\0')
+        return false;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    char *end = NULL;
+    *out = strtod_l(word, &end, plain);
+    freelocale(plain);
+    return *end == '\0' && isfinite(*out);
+}
+
+bool lw_parse_integer(const char *word, int64_t low, int64_t high, int64_t *out)
+{
+    double value = 0;
+    if (!lw_parse_number(word, &value) || value != floor(value) || fabs(value) > 0x1p53)
+        return false;
+    *out = (int64_t)value;
+    return *out >= low && *out <= high;
+}

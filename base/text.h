@@ -1,0 +1,39 @@
+/* Reading line-based text files as people write them: any line ending, a BOM, # comments. */
+#ifndef LW_BASE_TEXT_H
+#define LW_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct lw_text {
+    const char *path; /* borrowed */
+    char *data;
+    char *next_line;
+    char *next_word;
+    size_t line; /* counted from 1 */
+} lw_text;
+
+lw_status lw_text_open(lw_text *text, const char *path, lw_error *err);
+void lw_text_close(lw_text *text);
+
+/* Moves to the next line that has a word on it; false at the end of the file. */
+bool lw_text_next_line(lw_text *text);
+
+/* NULL at the end of the line. A word lasts until the file is closed. */
+const char *lw_text_next_word(lw_text *text);
+
+/* LW_INVALID, with "PATH:LINE: " before the message. */
+#define lw_text_fail(text, err, ...)                                                             \
+    (lw_error_set(err, __VA_ARGS__), lw_error_prefix(err, "%s:%zu", (text)->path, (text)->line), \
+     LW_INVALID)
+
+/* The whole word must be a finite decimal number, whatever the locale. */
+bool lw_parse_number(const char *word, double *out);
+
+/* The same, for a whole number from `low` to `high`. */
+bool lw_parse_integer(const char *word, int64_t low, int64_t high, int64_t *out);
+
+#endif

@@ -1,0 +1,13 @@
+/* The stopwatch, and order statistics for what it measures. */
+#ifndef LW_BASE_TIMING_H
+#define LW_BASE_TIMING_H
+
+#include <stddef.h>
+
+/* Seconds on the monotonic clock. */
+double lw_now(void);
+
+/* The nearest-rank quantile (0.5 is the median) of one or more values, which it reorders. */
+double lw_quantile(double *values, size_t count, double share);
+
+#endif

@@ -1,0 +1,12 @@
+/** Leeway's whole C API. */
+#ifndef LEEWAY_LEEWAY_H
+#define LEEWAY_LEEWAY_H
+
+#include "leeway/config.h"
+#include "leeway/dataset.h"
+#include "leeway/model.h"
+#include "leeway/session.h"
+#include "leeway/status.h"
+#include "leeway/tensor.h"
+
+#endif

@@ -1,0 +1,67 @@
+/** ONNX models. A loaded model never changes, so any number of threads may share it. */
+#ifndef LEEWAY_MODEL_H
+#define LEEWAY_MODEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "leeway/status.h"
+#include "leeway/tensor.h"
+
+typedef struct lw_model lw_model;
+
+/** Start from LW_MODEL_OPTIONS_INIT, which keeps a program valid when fields are added. */
+typedef struct lw_model_options {
+    size_t size;
+    /** Called once per offending node, however many there are. */
+    lw_notice_fn *on_problem;
+    void *context;
+} lw_model_options;
+
+#define LW_MODEL_OPTIONS_INIT                \
+    {                                        \
+        sizeof(lw_model_options), NULL, NULL \
+    }
+
+/** An input or output, as the model declares it. */
+typedef struct lw_port {
+    const char *name;
+    lw_dtype dtype;
+    /** A free dimension is -1, and so is an undeclared rank. */
+    lw_shape shape;
+    /** An input used as weights, a shape or the like: a session needs its value when created. */
+    bool is_parameter;
+} lw_port;
+
+typedef struct lw_model_info {
+    const char *path;
+    const char *producer;
+    int opset;
+    size_t inputs, outputs, nodes;
+    /** Conv nodes, and Gemm and MatMul nodes: what a config file must line up with. */
+    size_t convolutions, products;
+    /** Elements in the file's initializers. */
+    size_t weights;
+} lw_model_info;
+
+/**
+ * Read and check an ONNX file.
+ *
+ * @param options  May be NULL.
+ * @param[out] out Release with lw_model_destroy(). NULL on failure.
+ * @param[out] err Names the offending nodes: as many as fit, or just their number when
+ *                 `on_problem` has received them.
+ * @return LW_OK, LW_IO, LW_INVALID, LW_UNSUPPORTED or LW_NO_MEMORY.
+ */
+LW_API lw_status lw_model_load(const char *path, const lw_model_options *options, lw_model **out,
+                               lw_error *err);
+
+/** Accepts NULL. Destroy the model's sessions first. */
+LW_API void lw_model_destroy(lw_model *model);
+
+/** The results of these three belong to the model. An index out of range gives NULL. */
+LW_API const lw_model_info *lw_model_describe(const lw_model *model);
+LW_API const lw_port *lw_model_input(const lw_model *model, size_t index);
+LW_API const lw_port *lw_model_output(const lw_model *model, size_t index);
+
+#endif

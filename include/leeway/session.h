@@ -1,0 +1,141 @@
+/**
+ * Running a model, batch by batch, against a deadline.
+ *
+ * Use a session from one thread at a time; separate sessions are independent. A call that fails
+ * leaves the session usable, with its settings as they were.
+ */
+#ifndef LEEWAY_SESSION_H
+#define LEEWAY_SESSION_H
+
+#include <float.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "leeway/config.h"
+#include "leeway/model.h"
+#include "leeway/status.h"
+#include "leeway/tensor.h"
+
+typedef struct lw_session lw_session;
+
+/** Start from LW_SESSION_OPTIONS_INIT, which keeps a program valid when fields are added. */
+typedef struct lw_session_options {
+    size_t size;
+    /** The most samples in one run. 0: the first dimension of the first input, or 1 if free. */
+    size_t batch;
+    /** 0: LEEWAY_THREADS, else the CPUs that the affinity mask and the cgroup quota allow. */
+    int threads;
+    /**
+     * One tensor per model input, or NULL when the model declares all that is needed. Each gives
+     * its input's shape. One with data fixes that input to a copy of the data, which a parameter
+     * (see lw_port) requires.
+     */
+    const lw_tensor *inputs;
+    size_t input_count;
+    /** Must outlive the session. NULL: one config, named "exact". */
+    const lw_config_file *configs;
+    /** Policies never choose a config that loses more points than this. */
+    double max_loss;
+    /** A clock trace to simulate: ops are stretched by the highest clock over the present one. */
+    const char *clock_trace;
+    /** "auto", "cpu" or "reference" (naive, in double precision). NULL: LEEWAY_DEVICE, or auto. */
+    const char *device;
+    /** Time every layer, for lw_session_layer(). */
+    bool time_layers;
+    /** Receives warnings, each at most once. */
+    lw_notice_fn *on_notice;
+    void *context;
+} lw_session_options;
+
+#define LW_SESSION_OPTIONS_INIT                                                                 \
+    {                                                                                           \
+        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL \
+    }
+
+typedef struct lw_session_info {
+    size_t batch;
+    /** A run holds a multiple of this: 1, unless the model mixes the samples of a batch. */
+    size_t granule;
+    int threads;
+    /** The kernels in use, such as "avx2". */
+    const char *kernels;
+    /** Multiply-accumulates per sample, counted on exact, direct convolutions and products. */
+    double macs;
+} lw_session_info;
+
+/** What happened in a batch. */
+typedef struct lw_report {
+    size_t batch; /**< Counted from 0. */
+    size_t samples;
+    double ms;          /**< Wall time from input ready to output ready. */
+    double deadline_ms; /**< 0 without a deadline. */
+    bool missed;
+    double clock_hz; /**< 0 when unknown. */
+    bool simulated;  /**< The clock came from a trace, and the time was stretched to suit. */
+    size_t config_count;
+    const char *const *config_names; /**< In file order. */
+    const size_t *config_samples;    /**< How many samples each config took. */
+} lw_report;
+
+/** One layer under one config, summed over all batches so far. */
+typedef struct lw_layer {
+    const char *config;
+    const char *name;
+    const char *kernel;
+    size_t samples;
+    double macs; /**< Counted as in lw_session_info. */
+    double ms;   /**< Its share of the wall time. */
+} lw_layer;
+
+/**
+ * Prepare a model to run under its first config.
+ *
+ * @param model    Must outlive the session.
+ * @param options  May be NULL.
+ * @param[out] out Release with lw_session_destroy(). NULL on failure.
+ * @return LW_OK, LW_INVALID (options, shapes or configs that do not fit the model),
+ *         LW_UNSUPPORTED, LW_IO (the clock trace) or LW_NO_MEMORY.
+ */
+LW_API lw_status lw_session_create(const lw_model *model, const lw_session_options *options,
+                                   lw_session **out, lw_error *err);
+
+/** Accepts NULL. */
+LW_API void lw_session_destroy(lw_session *session);
+
+/** Belongs to the session. */
+LW_API const lw_session_info *lw_session_describe(const lw_session *session);
+
+/** Run the named config from now on. A deadline is then only reported against. */
+LW_API lw_status lw_session_use(lw_session *session, const char *config, lw_error *err);
+
+/** Let a policy choose from now on: "deadline", the initial one, or "base", the first config. */
+LW_API lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_error *err);
+
+/**
+ * Set the time that a batch may take; 0 removes the deadline. The first time that the "deadline"
+ * policy has a deadline, every allowed config is planned and briefly timed. Later changes are free.
+ */
+LW_API lw_status lw_session_set_deadline(lw_session *session, double ms, lw_error *err);
+
+/** Time a full batch under the first config, with no simulated slowdown. Overwrites the outputs. */
+LW_API lw_status lw_session_time_baseline(lw_session *session, double *ms, lw_error *err);
+
+/**
+ * Run one batch. Allocates nothing.
+ *
+ * @param inputs One tensor per model input, of any type; values are converted, not scaled. The
+ *               first dimension counts samples. Entries of fixed inputs are ignored.
+ * @return LW_OK, whether or not the deadline held, or LW_INVALID (a shape does not fit).
+ */
+LW_API lw_status lw_session_run(lw_session *session, const lw_tensor *inputs, size_t input_count,
+                                lw_error *err);
+
+/**
+ * The results of these three belong to the session, and last until it next runs or is set up.
+ * They are NULL before the first batch and for an index out of range. Outputs are LW_F32.
+ */
+LW_API const lw_tensor *lw_session_output(const lw_session *session, size_t index);
+LW_API const lw_report *lw_session_report(const lw_session *session);
+LW_API const lw_layer *lw_session_layer(lw_session *session, size_t index);
+
+#endif

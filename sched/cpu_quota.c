@@ -1,0 +1,85 @@
+#include "sched/cpu_quota.h"
+
+#include <limits.h>
+#include <math.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Up to `count` leading numbers of a one-line file; "max" and a missing file give none. */
+static int read_numbers(const char *folder, const char *name, double *numbers, int count)
+{
+    char path[PATH_MAX];
+    lw_text text;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path ||
+        lw_text_open(&text, path, NULL) != LW_OK)
+        return 0;
+    int found = 0;
+    const char *word = lw_text_next_line(&text) ? lw_text_next_word(&text) : NULL;
+    for (; word && found < count && lw_parse_number(word, &numbers[found]); found++)
+        word = lw_text_next_word(&text);
+    lw_text_close(&text);
+    return found;
+}
+
+static double quota_in(const char *folder)
+{
+    double quota_and_period[2] = {0, 0};
+    if (read_numbers(folder, "cpu.max", quota_and_period, 2) < 2) {
+        read_numbers(folder, "cpu.cfs_quota_us", &quota_and_period[0], 1);
+        read_numbers(folder, "cpu.cfs_period_us", &quota_and_period[1], 1);
+    }
+    const bool limited = quota_and_period[0] > 0 && quota_and_period[1] > 0;
+    return limited ? quota_and_period[0] / quota_and_period[1] : INFINITY;
+}
+
+static double quota_up_from(const char *sysfs, const char *mount, const char *group)
+{
+    char folder[PATH_MAX];
+    const int length = snprintf(folder, sizeof folder, "%s/fs/cgroup%s%s", sysfs, mount, group);
+    if (length >= (int)sizeof folder)
+        return INFINITY;
+    char *below_root = folder + (size_t)length - strlen(group);
+    double quota = quota_in(folder);
+    for (char *slash = strrchr(below_root, '/'); slash; slash = strrchr(below_root, '/')) {
+        *slash = '\0';
+        quota = fmin(quota, quota_in(folder));
+    }
+    return quota;
+}
+
+double lw_cgroup_cpu_quota(const char *sysfs, const char *membership)
+{
+    lw_text text;
+    if (lw_text_open(&text, membership, NULL) != LW_OK)
+        return INFINITY;
+    double quota = INFINITY;
+    while (lw_text_next_line(&text)) { /* ID:CONTROLLERS:PATH */
+        const char *controllers = strchr(lw_text_next_word(&text), ':');
+        const char *group = controllers ? strchr(controllers + 1, ':') : NULL;
+        if (!group)
+            continue;
+        char listed[128];
+        snprintf(listed, sizeof listed, ",%.*s,", (int)(group - controllers - 1), controllers + 1);
+        if (strcmp(listed, ",,") == 0)
+            quota = fmin(quota, quota_up_from(sysfs, "", group + 1));
+        else if (strstr(listed, ",cpu,"))
+            quota = fmin(quota, quota_up_from(sysfs, "/cpu", group + 1));
+    }
+    lw_text_close(&text);
+    return quota;
+}
+
+int lw_usable_cpus(void)
+{
+    const char *sysfs = getenv("LEEWAY_SYSFS");
+    const double quota = lw_cgroup_cpu_quota(sysfs && *sysfs ? sysfs : "/sys", "/proc/self/cgroup");
+    /*
+     * Rounded down: a thread too many is throttled for the rest of each period, and misses
+     * deadlines. OpenMP knows the mask as it was before OMP_PROC_BIND pinned this thread.
+     */
+    return (int)fmax(1, fmin(omp_get_num_procs(), floor(quota)));
+}

@@ -1,0 +1,36 @@
+#include "sched/host_memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static void *acquire(const lw_allocator *self, size_t bytes)
+{
+    (void)self;
+    /* Under overcommit the request would succeed, and touching it would get the process killed. */
+    if (bytes / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
+        return NULL;
+
+    /* Huge pages spare TLB misses, and let a block fill the physically indexed caches evenly. */
+    const bool huge = bytes >= HUGE_PAGE;
+    void *block = NULL;
+    if (posix_memalign(&block, huge ? HUGE_PAGE : LW_CACHE_LINE, bytes) != 0)
+        return NULL;
+    if (huge)
+        madvise(block, bytes, MADV_HUGEPAGE);
+    return memset(block, 0, bytes);
+}
+
+static void release(const lw_allocator *self, void *block, size_t bytes)
+{
+    (void)self;
+    (void)bytes;
+    free(block);
+}
+
+const lw_allocator lw_host_allocator = {.acquire = acquire, .release = release};

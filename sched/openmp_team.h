@@ -1,0 +1,11 @@
+/* The team that runs on OpenMP's threads. */
+#ifndef LW_SCHED_OPENMP_TEAM_H
+#define LW_SCHED_OPENMP_TEAM_H
+
+#include "base/team.h"
+
+#define LW_MAX_THREADS 1024
+
+lw_team lw_openmp_team(int size);
+
+#endif
