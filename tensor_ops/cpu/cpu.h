@@ -1,0 +1,18 @@
+/* The CPU backend. */
+#ifndef LW_TENSOR_OPS_CPU_H
+#define LW_TENSOR_OPS_CPU_H
+
+#include "tensor_ops/backend.h"
+#include "tensor_ops/cpu/isa.h"
+
+typedef struct lw_cpu_backend {
+    lw_backend base;
+    const lw_isa *isa;
+    /* For tests and benchmarks: 0 chooses by cost, 1 is direct, and 2, 4 or 6 is a Winograd tile.
+     */
+    int forced_tile;
+} lw_cpu_backend;
+
+lw_cpu_backend lw_cpu_backend_for(const lw_isa *isa);
+
+#endif

@@ -1,0 +1,257 @@
+#include "tensor_ops/cpu/direct.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tensor_ops/cpu/cost.h"
+#include "tensor_ops/cpu/pack.h"
+
+/* A job's scratch, as it fills. */
+typedef struct workspace {
+    const char **starts;
+    float *scales, *zeros;
+    size_t pixels;
+    bool has_zeros;
+    char *unsorted; /* one converted row */
+    char *staged;   /* where the next staged row goes */
+} workspace;
+
+/* The padded input rows that output rows `from` to `to` of an image read. */
+static size_t rows_read(const lw_direct *direct, size_t from, size_t to)
+{
+    return (direct->kept_rows[to] - direct->kept_rows[from]) * (size_t)direct->rows.stride +
+           (size_t)lw_window_span(&direct->rows);
+}
+
+static size_t lists_bytes(const lw_direct *direct, size_t rows)
+{
+    const size_t per_pixel = sizeof(const char *) + 2 * sizeof(float);
+    const size_t unsorted = direct->channel_classes > 1 ? lw_row_values(&direct->stage.in) * 2 : 0;
+    return lw_round_up(lw_size_mul(rows * direct->stage.out.width, per_pixel) + unsorted,
+                       LW_CACHE_LINE);
+}
+
+static size_t scratch_bytes(const lw_stage *self, size_t rows)
+{
+    const lw_direct *direct = (const lw_direct *)self;
+    if (!direct->staged)
+        return lists_bytes(direct, rows);
+    /* Perforation spreads the computed rows at most twice as far, and each image adds a window. */
+    const size_t height = self->out.height;
+    const size_t images = (rows + height - 2) / height + 1;
+    const size_t spread = direct->kept_rows[height - 1] >= height ? 2 : 1;
+    const size_t loose = lw_size_add(lw_size_mul(spread * rows, (size_t)direct->rows.stride),
+                                     lw_size_mul(images, (size_t)lw_window_span(&direct->rows)));
+    const size_t staged_rows = LW_MIN(loose, lw_size_mul(images, rows_read(direct, 0, height - 1)));
+    return lw_size_add(lists_bytes(direct, rows) + LW_WORD,
+                       lw_size_mul(staged_rows, direct->staged_width * direct->pixel_bytes));
+}
+
+static lw_coding choose_coding(const lw_direct *direct, const lw_stage_job *job, size_t image)
+{
+    if (direct->format == LW_FP32)
+        return (lw_coding){1, 0, 1};
+    const lw_range range = lw_input_range(&direct->stage, job, image);
+    if (direct->format != LW_INT8)
+        return lw_coding_for(range.magnitude,
+                             direct->format == LW_FP16 ? 16 : LW_DIRECT_INT16_LIMIT);
+    lw_coding coding = lw_coding_for(range.magnitude - range.lowest, UINT8_MAX);
+    coding.zero = (coding.gain > 0 ? rintf(-range.lowest * coding.gain) : 0) +
+                  (float)direct->stage.isa->int8_shift;
+    return coding;
+}
+
+static inline __attribute__((always_inline)) void sort_values(const lw_direct *direct, size_t bytes,
+                                                              const char *from, char *to)
+{
+    const size_t channels = direct->stage.in.channels;
+    const size_t classes = direct->channel_classes;
+    const size_t class_bytes = direct->class_values * bytes;
+    for (size_t x = 0; x < direct->stage.in.width; x++, from += channels * bytes) {
+        for (size_t class = 0; class < classes; class ++, to += class_bytes) {
+            memset(to + class_bytes - bytes, 0, bytes); /* the class may be one short */
+            for (size_t c = class, i = 0; c < channels; c += classes, i++)
+                memcpy(to + i * bytes, from + c * bytes, bytes);
+        }
+    }
+}
+
+static void stage_row(const lw_direct *direct, const lw_stage_job *job, size_t image, int64_t y,
+                      lw_coding coding, const workspace *work)
+{
+    const lw_image *in = &direct->stage.in;
+    const int padding = (int)coding.zero; /* 0 in all formats but int8 */
+    if (y < 0 || y >= (int64_t)in->height) {
+        memset(work->staged, padding, direct->staged_width * direct->pixel_bytes);
+        return;
+    }
+    char *pixels = work->staged + (size_t)direct->columns.pad_before * direct->pixel_bytes;
+    memset(work->staged, padding, (size_t)(pixels - work->staged));
+    memset(pixels + in->width * direct->pixel_bytes, padding,
+           (size_t)direct->columns.pad_after * direct->pixel_bytes);
+
+    const bool sorted = direct->channel_classes > 1;
+    direct->stage.isa->convert(lw_row_source(job->input, in, image, (size_t)y, 0, coding.gain),
+                               lw_row_values(in), coding.zero, direct->format,
+                               sorted ? work->unsorted : pixels);
+    if (sorted && direct->format == LW_INT8)
+        sort_values(direct, 1, work->unsorted, pixels);
+    else if (sorted)
+        sort_values(direct, 2, work->unsorted, pixels);
+}
+
+/* Stages what output rows `from` to `to` of an image read, and gives the first of those rows. */
+static const char *stage_rows(const lw_direct *direct, const lw_stage_job *job, size_t image,
+                              size_t from, size_t to, lw_coding coding, workspace *work)
+{
+    const char *first = work->staged;
+    const int64_t top = lw_window_start(&direct->rows, direct->kept_rows[from]);
+    /* A stride can step over rows, which then need no staging. fp16 must never meet stale bits. */
+    const int64_t used = direct->format == LW_FP16 ? INT64_MAX : lw_window_span(&direct->rows);
+    const int64_t count = (int64_t)rows_read(direct, from, to);
+    for (int64_t i = 0; i < count; i++) {
+        if (used >= direct->rows.stride || i % direct->rows.stride < used)
+            stage_row(direct, job, image, top + i, coding, work);
+        work->staged += direct->staged_width * direct->pixel_bytes;
+    }
+    memset(work->staged, 0, LW_WORD); /* a last word may reach past the end */
+    return first;
+}
+
+static void list_pixels(const lw_direct *direct, const lw_stage_job *job, size_t image, size_t from,
+                        size_t to, workspace *work)
+{
+    const lw_stage *stage = &direct->stage;
+    const lw_coding coding = choose_coding(direct, job, image);
+    const size_t top = direct->kept_rows[from] * (size_t)direct->rows.stride;
+    const char *first = direct->staged ? stage_rows(direct, job, image, from, to, coding, work)
+                                       : (const char *)lw_float_row(job->input, &stage->in,
+                                                                    image * stage->in.height + top);
+
+    const size_t row_step =
+        (size_t)direct->rows.stride * direct->staged_width * direct->pixel_bytes;
+    const size_t column_step = (size_t)direct->columns.stride * direct->pixel_bytes;
+    const size_t width = stage->out.width;
+    const size_t *kept_columns = direct->kept_columns;
+    const size_t listed = work->pixels;
+    for (size_t y = from; y <= to; y++, work->pixels += width) {
+        const char *row = first + (direct->kept_rows[y] - direct->kept_rows[from]) * row_step;
+        const char **starts = work->starts + work->pixels;
+        for (size_t x = 0; x < width; x++)
+            starts[x] = row + kept_columns[x] * column_step;
+    }
+    for (size_t i = listed; direct->format != LW_FP32 && i < work->pixels; i++) {
+        work->scales[i] = coding.scale;
+        work->zeros[i] = coding.zero;
+    }
+    work->has_zeros |= coding.zero != 0;
+}
+
+static void run(const lw_stage *self, const lw_stage_job *job)
+{
+    const lw_direct *direct = (const lw_direct *)self;
+    const size_t rows = job->end_row - job->first_row;
+    const size_t pixels = rows * self->out.width;
+    workspace work = {.starts = (const char **)job->scratch,
+                      .staged = job->scratch + lists_bytes(direct, rows)};
+    work.scales = (float *)(work.starts + pixels);
+    work.zeros = work.scales + pixels;
+    work.unsorted = (char *)(work.zeros + pixels);
+
+    const size_t height = self->out.height;
+    for (size_t row = job->first_row; row < job->end_row;) {
+        const size_t image = row / height;
+        const size_t end = LW_MIN(job->end_row, (image + 1) * height);
+        list_pixels(direct, job, image, row - image * height, end - 1 - image * height, &work);
+        row = end;
+    }
+
+    const size_t filters = direct->weights->columns;
+    const size_t group_bytes = self->in.channels / direct->groups * lw_value_bytes(direct->format);
+    for (size_t group = 0; group < direct->groups; group++) {
+        for (size_t i = 0; group > 0 && i < pixels; i++)
+            work.starts[i] += group_bytes;
+        const size_t channel = group * filters + job->first_channel;
+        const lw_product product = {
+            .weights = &direct->weights[group],
+            .rows = pixels,
+            .first_column = job->first_channel,
+            .end_column = LW_MIN(job->end_channel, filters),
+            .output = job->output + channel,
+            .output_pitch = self->out.channels,
+            .row_starts = work.starts,
+            .offsets = direct->offsets,
+            .row_scales = work.scales,
+            .row_zeros = work.has_zeros ? work.zeros : NULL,
+            .finish = {direct->bias + channel, job->residual ? job->residual + channel : NULL,
+                       self->low, self->high},
+        };
+        self->isa->product(&product);
+    }
+}
+
+static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
+{
+    const lw_direct *direct = (const lw_direct *)self;
+    const size_t position = direct->kept_rows[row];
+    lw_window_reads(&direct->rows, self->in.height, position, position, first, last);
+}
+
+/* Lists the positions that are computed, and shrinks `*extent` to their number. */
+static size_t *list_kept(lw_pool *pool, const lw_knobs *knobs, lw_skip along, size_t *extent)
+{
+    size_t *kept = lw_pool_alloc(pool, *extent, sizeof *kept);
+    size_t count = 0;
+    for (size_t i = 0; kept && i < *extent; i++)
+        if (knobs->skip != along || !lw_is_perforated(knobs, i, *extent))
+            kept[count++] = i;
+    *extent = count;
+    return kept;
+}
+
+/* Enough pixels to repay a pass over the weights, and few enough to stay in the second cache. */
+static size_t choose_band(const lw_direct *direct)
+{
+    const lw_stage *stage = &direct->stage;
+    const size_t budget = (size_t)160 << 10;
+    const size_t covered = (size_t)(direct->rows.stride * direct->columns.stride);
+    const size_t pixel_bytes =
+        lw_size_add(lw_size_mul(direct->pixel_bytes, covered), stage->out.channels * sizeof(float));
+    const int64_t fewest = lw_packed_bytes(direct->weights) > budget ? 192 : 48;
+    const int64_t pixels = lw_clamp((int64_t)(budget / pixel_bytes), fewest, 1024);
+    return lw_ceil_div((size_t)pixels, stage->out.width);
+}
+
+lw_stage *lw_direct_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op)
+{
+    lw_direct *direct = lw_stage_create(pool, sizeof *direct, isa, op);
+    if (!direct)
+        return NULL;
+    lw_stage *stage = &direct->stage;
+    direct->rows = op->conv.rows;
+    direct->columns = op->conv.columns;
+    direct->groups = op->conv.groups;
+    direct->kept_rows = list_kept(pool, &op->knobs, LW_PERFORATE_ROWS, &stage->out.height);
+    direct->kept_columns = list_kept(pool, &op->knobs, LW_PERFORATE_COLUMNS, &stage->out.width);
+    direct->bias = lw_padded_bias(pool, op);
+    if (!direct->kept_rows || !direct->kept_columns || !direct->bias ||
+        !lw_direct_pack(pool, direct, op))
+        return NULL;
+
+    const lw_cost cost = lw_conv_cost(op, 1);
+    stage->run = run;
+    stage->reads = reads;
+    stage->scratch_bytes = scratch_bytes;
+    stage->band = choose_band(direct);
+    stage->splits_channels = direct->groups == 1;
+    stage->image_cost = cost.per_image;
+    stage->call_cost = cost.per_call;
+    const bool sampled = op->knobs.skip == LW_SAMPLE_FILTER;
+    snprintf(stage->method, sizeof stage->method, "direct %dx%d %s%s", (int)direct->rows.size,
+             (int)direct->columns.size, lw_precision_name(direct->format),
+             sampled          ? " sampled"
+             : op->knobs.skip ? " perforated"
+                              : "");
+    return stage;
+}

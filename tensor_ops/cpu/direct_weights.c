@@ -1,0 +1,149 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensor_ops/cpu/direct.h"
+#include "tensor_ops/cpu/pack.h"
+
+#define NO_WEIGHT SIZE_MAX
+
+/* Which of a filter's weights meets each value of each word. */
+typedef struct word_list {
+    size_t count;
+    int32_t *offsets;
+    size_t *weights; /* [count][values per word], or NO_WEIGHT */
+} word_list;
+
+static void choose_layout(lw_direct *direct, const lw_op *op)
+{
+    const lw_image *in = &direct->stage.in;
+    const size_t bytes = lw_value_bytes(direct->format);
+    const lw_window *rows = &direct->rows;
+    const lw_window *columns = &direct->columns;
+    const bool padded =
+        rows->pad_before + rows->pad_after + columns->pad_before + columns->pad_after > 0;
+    const bool sorted = op->knobs.skip == LW_SAMPLE_FILTER && direct->format != LW_FP32 &&
+                        in->channels >= 4 * (size_t)op->knobs.rate;
+
+    direct->staged = padded || direct->format != LW_FP32;
+    direct->staged_width = in->width + (size_t)(columns->pad_before + columns->pad_after);
+    direct->channel_classes = sorted ? (size_t)op->knobs.rate : 1;
+    direct->class_values = lw_ceil_div(in->channels, direct->channel_classes);
+    direct->pixel_bytes = direct->channel_classes * direct->class_values * bytes;
+}
+
+/* Taps come in address order; a word starts at the first value that no word covers yet. */
+static void cover_value(word_list *words, size_t offset, size_t value_bytes, size_t weight)
+{
+    if (words->count == 0 || offset >= (size_t)words->offsets[words->count - 1] + LW_WORD)
+        words->offsets[words->count++] = (int32_t)offset;
+    const size_t word = words->count - 1;
+    words->weights[(word * LW_WORD + offset - (size_t)words->offsets[word]) / value_bytes] = weight;
+}
+
+static bool list_words(lw_pool *pool, const lw_direct *direct, const lw_op *op, word_list *words)
+{
+    const size_t channels = direct->stage.in.channels / direct->groups;
+    const size_t width = (size_t)direct->columns.size;
+    const size_t taps = (size_t)direct->rows.size * width;
+    const size_t bytes = lw_value_bytes(direct->format);
+    const size_t row_bytes = lw_size_mul(direct->staged_width, direct->pixel_bytes);
+    if (lw_size_mul((size_t)lw_window_span(&direct->rows), row_bytes) > INT32_MAX)
+        return false;
+
+    const size_t most = channels * taps + LW_SHORT_SUM_WORDS;
+    *words = (word_list){0, lw_pool_alloc(pool, most, sizeof *words->offsets),
+                         lw_pool_alloc(pool, most, LW_WORD / bytes * sizeof *words->weights)};
+    if (!words->offsets || !words->weights)
+        return false;
+    for (size_t i = 0; i < most * (LW_WORD / bytes); i++)
+        words->weights[i] = NO_WEIGHT;
+
+    for (size_t tap = 0; tap < taps; tap++) {
+        const size_t pixel = tap / width * (size_t)direct->rows.dilation * row_bytes +
+                             tap % width * (size_t)direct->columns.dilation * direct->pixel_bytes;
+        for (size_t class = 0; class < direct->channel_classes; class ++) {
+            size_t place = class * direct->class_values;
+            for (size_t c = class; c < channels; c += direct->channel_classes, place++)
+                if (!lw_is_tap_dropped(&op->knobs, c, tap, taps))
+                    cover_value(words, pixel + place * bytes, bytes, c * taps + tap);
+        }
+    }
+    return true;
+}
+
+static void gather_panel(const lw_op *op, const word_list *words, const lw_packed *matrix,
+                         size_t group, size_t column, float *panel)
+{
+    const size_t filter_size = lw_conv_weight_count(op) / (size_t)op->output.shape.dims[3];
+    const size_t width = lw_packed_panel_width(matrix, column);
+    const size_t filters = LW_MIN(width, matrix->columns - column);
+    const float *first = op->conv.weights + (group * matrix->columns + column) * filter_size;
+    const float scale = lw_tap_scale(&op->knobs);
+    const size_t height = lw_packed_height(matrix);
+    memset(panel, 0, height * width * sizeof *panel);
+    for (size_t k = 0; k < height; k++)
+        for (size_t f = 0; words->weights[k] != NO_WEIGHT && f < filters; f++)
+            panel[k * width + f] = first[f * filter_size + words->weights[k]] * scale;
+}
+
+/*
+ * Filters whose neighbouring weights are alike, as in a first layer, fit 16-bit sums only with
+ * few levels. Such a layer runs in int16 rather than lose its accuracy.
+ */
+static bool is_fine_in_int8(const lw_op *op, const word_list *words, const lw_packed *layout,
+                            float *panel)
+{
+    const double fewest_levels = 40;
+    lw_int8_levels levels = {0, 0};
+    for (size_t group = 0; group < op->conv.groups; group++) {
+        for (size_t c = 0; c < layout->columns; c += lw_packed_panel_width(layout, c)) {
+            gather_panel(op, words, layout, group, c, panel);
+            lw_count_int8_levels(layout, c, panel, &levels);
+        }
+    }
+    return levels.sum >= fewest_levels * (double)levels.columns;
+}
+
+typedef enum outcome { PACKED, TOO_COARSE, NO_MEMORY } outcome;
+
+static outcome pack_in_format(lw_pool *pool, lw_pool *temporary, lw_direct *direct, const lw_op *op)
+{
+    const lw_isa *isa = direct->stage.isa;
+    choose_layout(direct, op);
+    word_list words;
+    if (!list_words(temporary, direct, op, &words))
+        return NO_MEMORY;
+    const lw_packed layout = lw_packed_layout(isa, direct->format, words.count,
+                                              direct->stage.out.channels / direct->groups);
+    float *panel =
+        lw_pool_alloc(temporary, lw_packed_height(&layout), isa->panel_width * sizeof *panel);
+    if (!panel)
+        return NO_MEMORY;
+    if (direct->format == LW_INT8 && !is_fine_in_int8(op, &words, &layout, panel))
+        return TOO_COARSE;
+
+    direct->offsets = lw_pool_copy(pool, words.offsets, layout.depth, sizeof *words.offsets);
+    direct->weights = lw_packed_create(pool, &layout, direct->groups);
+    if (!direct->offsets || !direct->weights)
+        return NO_MEMORY;
+    for (size_t group = 0; group < direct->groups; group++) {
+        for (size_t c = 0; c < layout.columns; c += lw_packed_panel_width(&layout, c)) {
+            gather_panel(op, &words, &layout, group, c, panel);
+            lw_pack_panel(isa, &direct->weights[group], c, panel, LW_DIRECT_INT16_LIMIT);
+        }
+    }
+    return PACKED;
+}
+
+bool lw_direct_pack(lw_pool *pool, lw_direct *direct, const lw_op *op)
+{
+    lw_pool temporary = {0};
+    direct->format = op->knobs.precision;
+    outcome result = pack_in_format(pool, &temporary, direct, op);
+    if (result == TOO_COARSE) {
+        direct->format = LW_INT16;
+        result = pack_in_format(pool, &temporary, direct, op);
+    }
+    lw_pool_release(&temporary);
+    return result == PACKED;
+}

@@ -1,0 +1,152 @@
+/* The inner loops, as a table per instruction set. All tables come from the sources in kernels/. */
+#ifndef LW_TENSOR_OPS_CPU_ISA_H
+#define LW_TENSOR_OPS_CPU_ISA_H
+
+#include "tensor_ops/cpu/formats.h"
+#include "tensor_ops/op.h"
+
+/* Floats in the widest vector and the widest panel of any instruction set. */
+#define LW_MAX_LANES ((size_t)16)
+#define LW_MAX_PANEL ((size_t)64)
+
+#define LW_TILE_ROWS ((size_t)6)
+
+/* The last step before a store: add `addend` (optional, laid out like the output) and clamp. */
+typedef struct lw_finish {
+    const float *bias; /* padded to whole vectors */
+    const float *addend;
+    float low, high;
+} lw_finish;
+
+/* output[i][j] = the sum over words k of row i's word k times the weights' word k for column j. */
+typedef struct lw_product {
+    const lw_packed *weights;
+    size_t rows;
+    size_t first_column, end_column; /* the first on a panel's edge */
+    float *output;                   /* at `first_column` */
+    size_t output_pitch;
+
+    /* A plain product: rows at a fixed pitch, and only the columns' scales, on whole vectors. */
+    const char *input;
+    size_t input_pitch;
+
+    /* Or an indexed one: word k of row i is at row_starts[i] + offsets[k]. */
+    const char *const *row_starts;
+    const int32_t *offsets;
+    const float *row_scales; /* all formats but fp32 */
+    const float *row_zeros;  /* int8: the stored value that means 0; NULL if that is 0 throughout */
+    lw_finish finish;        /* bias and addend are at `first_column` */
+} lw_product;
+
+typedef enum lw_window_kind {
+    LW_WINDOW_WEIGHTED,
+    LW_WINDOW_SUM,
+    LW_WINDOW_MAX,
+    LW_WINDOW_MIN,
+} lw_window_kind;
+
+static inline lw_window_kind lw_window_kind_for(lw_reduction reduction)
+{
+    if (reduction == LW_REDUCE_MAX)
+        return LW_WINDOW_MAX;
+    return reduction == LW_REDUCE_MIN ? LW_WINDOW_MIN : LW_WINDOW_SUM;
+}
+
+/* A run of output pixels that combine the same taps, channel by channel. Steps count floats. */
+typedef struct lw_window_run {
+    lw_window_kind kind;
+    size_t pixels, channels;
+    const float *input; /* the first pixel's first tap */
+    size_t pixel_step;
+    size_t tap_rows, tap_row_step, tap_columns, tap_column_step;
+    const float *weights; /* the first tap's, padded to whole vectors */
+    size_t weight_row_step, weight_column_step;
+    lw_finish finish; /* weighted windows only */
+    float scale;      /* sums only */
+    float *output;
+} lw_window_run;
+
+/* The most inputs of a one-dimensional Winograd transform. */
+#define LW_WINOGRAD_MAX_POINTS 8
+
+/* The last pass: from planes of `pixels` pixels to the first `rows` rows of a tile, finished. */
+typedef struct lw_winograd_rows {
+    const float *planes;
+    size_t plane_stride, plane_pixel_step;
+    size_t rows, pixels, channels;
+    float scale;
+    lw_finish finish;
+    float *output;
+    size_t row_step, pixel_step;
+} lw_winograd_rows;
+
+/*
+ * A two-dimensional transform is two one-dimensional passes, with a plane of values per point in
+ * between. Strides count floats, but for the bytes of `format` values.
+ */
+typedef struct lw_winograd_kernels {
+    /* Down `count` values of tile + 2 rows; each plane gets zeros before and after them. */
+    void (*spread_rows)(int tile, const lw_source *rows, size_t zeros_before, size_t count,
+                        size_t zeros_after, float *planes, size_t plane_stride);
+    /* Along the tile + 2 pixels from each of `starts`, giving a row per tile in each plane. */
+    void (*spread_columns)(int tile, const float *strip, const size_t *starts, size_t tiles,
+                           size_t channels, lw_precision format, char *planes, size_t row_bytes,
+                           size_t plane_bytes);
+    /* Back to `tile` pixels per tile; `channels` is whole vectors. */
+    void (*gather_columns)(int tile, const float *planes, size_t plane_stride, size_t tiles,
+                           size_t channels, float *strip);
+    void (*gather_rows)(int tile, const lw_winograd_rows *job);
+} lw_winograd_kernels;
+
+/* A run of values, or with `step` 0, one value for the whole run. */
+typedef struct lw_operand {
+    const float *values;
+    size_t step;
+} lw_operand;
+
+enum {
+    LW_CPU_AVX2 = 1 << 0,   /* with FMA */
+    LW_CPU_AVX512 = 1 << 1, /* F, BW, DQ and VL */
+    LW_CPU_AVX512_VNNI = 1 << 2,
+    LW_CPU_NEON = 1 << 3,
+    LW_CPU_NEON_FP16 = 1 << 4,
+    LW_CPU_NEON_DOT = 1 << 5,
+};
+
+typedef struct lw_isa {
+    const char *name;
+    unsigned needs;
+    size_t lanes, panel_width;
+    bool has_fp16;
+    int int8_shift; /* added to activations of 0..255 when they are stored */
+
+    void (*product)(const lw_product *product);
+    void (*window)(const lw_window_run *run);
+    lw_winograd_kernels winograd;
+
+    /* In these three, the output may be an input. */
+    void (*activate)(const lw_activation *activation, const float *input, size_t count,
+                     float *output);
+    void (*arithmetic)(lw_arithmetic arithmetic, lw_operand a, lw_operand b, size_t count,
+                       float *output);
+    void (*scale_shift)(const float *input, lw_operand scale, lw_operand shift, size_t count,
+                        float *output);
+
+    /* The mean of two runs, finished without a bias. */
+    void (*average)(const float *a, const float *b, size_t count, const lw_finish *finish,
+                    float *output);
+
+    lw_range (*range)(const float *values, size_t count);
+    /* Stores source + zero in `format`, rounded to nearest. The values must fit. */
+    void (*convert)(lw_source source, size_t count, float zero, lw_precision format, void *output);
+} lw_isa;
+
+/* Best first, then NULL. The last needs nothing, so a search always succeeds. */
+extern const lw_isa *const lw_isas[];
+
+unsigned lw_cpu_features(void);
+
+/* The best table that `features` allow, or the one called `name` unless that is NULL or empty. */
+lw_status lw_isa_choose(const char *name, unsigned features, const lw_isa **out, lw_error *err);
+
+#endif

@@ -1,0 +1,109 @@
+/* AVX2 with FMA: 16 registers of 8 floats. */
+#define LW_LANES ((size_t)8)
+#define LW_TILE_VECTORS 2
+#define LW_INT8_WIDENS true
+#define LW_INT8_SHIFT 0
+#define LW_FP16_PRODUCTS false
+#define LW_PIN(vector) __asm__ volatile("" : "+x"(vector))
+
+#include <immintrin.h>
+
+#include "tensor_ops/cpu/kernels/vector.h"
+
+LW_INLINE vf vf_fma(vf a, vf b, vf c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+LW_INLINE vf vf_min(vf a, vf b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+LW_INLINE vf vf_max(vf a, vf b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+LW_INLINE vi vi_max(vi a, vi b)
+{
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+LW_INLINE vf vf_sqrt(vf a)
+{
+    return _mm256_sqrt_ps(a);
+}
+
+LW_INLINE vf vf_floor(vf a)
+{
+    return _mm256_floor_ps(a);
+}
+
+LW_INLINE vi vf_round_to_int(vf a)
+{
+    return (vi)_mm256_cvtps_epi32(a);
+}
+
+LW_INLINE vf vi_to_float(vi a)
+{
+    return _mm256_cvtepi32_ps((__m256i)a);
+}
+
+LW_INLINE vf vf_load_few(const float *from, size_t count)
+{
+    return _mm256_maskload_ps(from, (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+}
+
+/* In pieces, because a masked store is microcoded on AMD. */
+LW_INLINE void vf_store_few(float *to, vf values, size_t count)
+{
+    __m128 rest = _mm256_castps256_ps128(values);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(values, 1);
+        to += 4;
+    }
+    if (count & 2) {
+        memcpy(to, &rest, 2 * sizeof *to);
+        rest = _mm_movehl_ps(rest, rest);
+        to += 2;
+    }
+    if (count & 1)
+        _mm_store_ss(to, rest);
+}
+
+LW_INLINE vi vi_load_int16(const void *from)
+{
+    return (vi)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
+}
+
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values)
+{
+    const __m256i wide = (__m256i)vf_round_to_int(values);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    if (format == LW_INT16)
+        _mm_storeu_si128(to, halves);
+    else
+        _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
+}
+
+LW_INLINE vi vi_dot(lw_precision format, vi sum, vi activations, vi weights)
+{
+    const __m256i a = (__m256i)activations;
+    const __m256i w = (__m256i)weights;
+    if (format == LW_INT16)
+        return (vi)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16(a, w));
+    return (vi)_mm256_add_epi16((__m256i)sum, _mm256_maddubs_epi16(a, w));
+}
+
+LW_INLINE vi vi_widen(lw_precision format, vi total, vi sum)
+{
+    (void)format;
+    return vi_dot(LW_INT16, total, sum, vi_all(0x00010001));
+}
+
+#include "tensor_ops/cpu/kernels/table.h"
+
+const lw_isa lw_isa_avx2 = LW_ISA_TABLE("avx2", LW_CPU_AVX2);

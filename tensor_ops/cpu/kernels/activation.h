@@ -1,0 +1,199 @@
+/* Activations. The polynomials are minimax fits, highest power first. */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_ACTIVATION_H
+#define LW_TENSOR_OPS_CPU_KERNELS_ACTIVATION_H
+
+#include <math.h>
+
+#include "tensor_ops/cpu/kernels/vector.h"
+
+LW_INLINE vf horner(const float *coefficients, size_t count, vf x)
+{
+    vf sum = vf_all(coefficients[0]);
+    LW_UNROLL
+    for (size_t i = 1; i < count; i++)
+        sum = vf_fma(sum, x, vf_all(coefficients[i]));
+    return sum;
+}
+
+LW_INLINE vf with_sign_of(vf magnitude, vf x)
+{
+    return (vf)((vi)magnitude | ((vi)x & INT32_MIN));
+}
+
+/* Writes exp(x) as 2 * half_power * (1 + result); halved, so that 2^128 need not be a float. */
+LW_INLINE vf split_exp(vf x, vf *half_power)
+{
+    static const float series[] = {0.00139464833F, 0.00836660404F, 0.0416662816F, 0.166665428F,
+                                   0.5F};
+    const float rounder = 0x1.8p23F + 126; /* leaves the biased exponent in the low bits */
+    x = vf_clamp(x, vf_all(-87.5F), vf_all(89));
+    const vf shifted = vf_fma(x, vf_all((float)M_LOG2E), vf_all(rounder));
+    const vf n = shifted - rounder;
+    *half_power = (vf)((vu)shifted << 23);
+    const vf rest = vf_fma(n, vf_all(2.12194440e-4F), vf_fma(n, vf_all(-0.693359375F), x));
+    return vf_fma(horner(series, LW_COUNT(series), rest), rest * rest, rest);
+}
+
+LW_INLINE vf vf_exp(vf x)
+{
+    vf half_power;
+    const vf excess = split_exp(x, &half_power);
+    return vf_fma(excess, vf_all(2), vf_all(2)) * half_power;
+}
+
+/* As (e - 1) / (e + 1) with e = exp(2|x|), keeping e - 1 accurate near 0. */
+LW_INLINE vf vf_tanh(vf x)
+{
+    vf half_power;
+    const vf excess = split_exp(vf_min(vf_all(10), vf_abs(x)) * 2, &half_power);
+    const vf half_of_less_one = vf_fma(excess, half_power, half_power - 0.5F);
+    return with_sign_of(half_of_less_one / (half_of_less_one + 1), x);
+}
+
+/*
+ * The normal distribution's upper tail is within 5e-7 of this polynomial's 16th power, which needs
+ * neither exp nor a division. The polynomial reaches 0 at TAIL_END, where arguments stop.
+ */
+static const float tail_root[] = {-1.98572323e-06F, -2.76815545e-05F, 0.000632153168F,
+                                  -0.00130126693F,  -0.0178390551F,   -0.0477563996F,
+                                  0.95760334F};
+#define TAIL_END 7.68648902F
+
+/* On several vectors in step, since one alone is a long chain of dependent multiplies. */
+LW_INLINE void normal_tails(const vf *t, size_t count, vf *tails)
+{
+    LW_UNROLL
+    for (size_t i = 0; i < count; i++)
+        tails[i] = vf_all(tail_root[0]);
+    LW_UNROLL
+    for (size_t step = 1; step < LW_COUNT(tail_root); step++) {
+        LW_UNROLL
+        for (size_t i = 0; i < count; i++) {
+            tails[i] = vf_fma(tails[i], t[i], vf_all(tail_root[step]));
+            LW_PIN(tails[i]);
+        }
+    }
+    LW_UNROLL
+    for (size_t squaring = 0; squaring < 4; squaring++) {
+        LW_UNROLL
+        for (size_t i = 0; i < count; i++) {
+            tails[i] *= tails[i];
+            LW_PIN(tails[i]);
+        }
+    }
+}
+
+LW_INLINE vf vf_erf(vf x)
+{
+    static const float near_zero[] = {-0.000566011285F, 0.00492477983F, -0.0267176997F,
+                                      0.112804114F,     -0.376123556F,  1.12837913F};
+    const vf t = vf_min(vf_all(TAIL_END), vf_abs(x) * (float)M_SQRT2);
+    vf tail;
+    normal_tails(&t, 1, &tail);
+    return vf_select(vf_abs(x) < 1, x * horner(near_zero, LW_COUNT(near_zero), x * x),
+                     with_sign_of(1 - 2 * tail, x));
+}
+
+LW_INLINE vf vf_gelu(vf x)
+{
+    const vf t = vf_min(vf_all(TAIL_END), vf_abs(x));
+    vf tail;
+    normal_tails(&t, 1, &tail);
+    return vf_fma(-t, tail, vf_max(vf_all(0), x));
+}
+
+LW_INLINE vf apply_function(lw_function function, vf x, vf a, vf b)
+{
+    const float gelu_slope = 1.59576912F; /* 2 sqrt(2 / pi) */
+    switch (function) {
+    case LW_IDENTITY:
+        break;
+    case LW_CLAMP:
+        return vf_clamp(x, a, b);
+    case LW_LEAKY_RELU:
+        return vf_select(x < 0, a * x, x);
+    case LW_HARD_SIGMOID:
+        return vf_clamp(vf_fma(x, a, b), vf_all(0), vf_all(1));
+    case LW_HARD_SWISH:
+        return x * vf_clamp(vf_fma(x, vf_all(1.0F / 6), vf_all(0.5F)), vf_all(0), vf_all(1));
+    case LW_SIGMOID:
+        return 1 / (1 + vf_exp(-x));
+    case LW_SILU:
+        return x / (1 + vf_exp(-x));
+    case LW_TANH:
+        return vf_tanh(x);
+    case LW_ERF:
+        return vf_erf(x);
+    case LW_GELU:
+        return vf_gelu(x);
+    case LW_GELU_TANH:
+        return x / (1 + vf_exp(x * vf_fma(x * x, vf_all(-0.044715F * gelu_slope),
+                                          vf_all(-gelu_slope))));
+    case LW_EXP:
+        return vf_exp(x);
+    case LW_SQRT:
+        return vf_sqrt(x);
+    case LW_RECIPROCAL:
+        return 1 / x;
+    case LW_NEGATE:
+        return -x;
+    case LW_ABS:
+        return vf_abs(x);
+    case LW_FLOOR:
+        return vf_floor(x);
+    case LW_CEIL:
+        return -vf_floor(-x);
+    }
+    return x;
+}
+
+/* The bulk of a run of GELUs, the costliest common activation. Returns how many it took. */
+LW_INLINE size_t gelu_in_step(const float *input, size_t count, float *output)
+{
+    enum { WAYS = 6 };
+    size_t at = 0;
+    for (; at + WAYS * LW_LANES <= count; at += WAYS * LW_LANES) {
+        vf t[WAYS];
+        vf tails[WAYS];
+        LW_UNROLL
+        for (size_t i = 0; i < WAYS; i++)
+            t[i] = vf_min(vf_all(TAIL_END), vf_abs(vf_load(input + at + i * LW_LANES)));
+        normal_tails(t, WAYS, tails);
+        LW_UNROLL
+        for (size_t i = 0; i < WAYS; i++) {
+            const vf positive = vf_max(vf_all(0), vf_load(input + at + i * LW_LANES));
+            vf_store(output + at + i * LW_LANES, vf_fma(-t[i], tails[i], positive));
+        }
+    }
+    return at;
+}
+
+LW_INLINE void map_function(lw_function function, const lw_activation *activation,
+                            const float *input, size_t count, float *output)
+{
+    const vf a = vf_all(activation->a);
+    const vf b = vf_all(activation->b);
+    size_t at = function == LW_GELU ? gelu_in_step(input, count, output) : 0;
+    for (; at < count; at += LW_LANES)
+        vf_store_some(output + at,
+                      apply_function(function, vf_load_some(input + at, count - at), a, b),
+                      count - at);
+}
+
+static void activate_kernel(const lw_activation *activation, const float *input, size_t count,
+                            float *output)
+{
+    /* Functions that follow convolutions get a loop of their own; the rest share one. */
+    static const lw_function common[] = {LW_CLAMP, LW_LEAKY_RELU, LW_HARD_SWISH, LW_SIGMOID,
+                                         LW_SILU,  LW_TANH,       LW_GELU,       LW_GELU_TANH};
+    LW_UNROLL
+    for (size_t i = 0; i < LW_COUNT(common); i++) {
+        if (activation->function == common[i]) {
+            map_function(common[i], activation, input, count, output);
+            return;
+        }
+    }
+    map_function(activation->function, activation, input, count, output);
+}
+
+#endif

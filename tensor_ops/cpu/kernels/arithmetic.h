@@ -1,0 +1,78 @@
+/* Elementwise arithmetic on runs of values. */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_ARITHMETIC_H
+#define LW_TENSOR_OPS_CPU_KERNELS_ARITHMETIC_H
+
+#include <math.h>
+
+#include "tensor_ops/cpu/kernels/vector.h"
+
+LW_INLINE vf load_operand(lw_operand operand, size_t at, size_t left)
+{
+    return operand.step ? vf_load_some(operand.values + at, left) : vf_all(*operand.values);
+}
+
+LW_INLINE vf combine(lw_arithmetic arithmetic, vf a, vf b)
+{
+    switch (arithmetic) {
+    case LW_ADD:
+        return a + b;
+    case LW_SUBTRACT:
+        return a - b;
+    case LW_MULTIPLY:
+        return a * b;
+    case LW_DIVIDE:
+        return a / b;
+    case LW_MINIMUM:
+        return vf_min(a, b);
+    case LW_MAXIMUM:
+        return vf_max(a, b);
+    case LW_PRELU:
+        return vf_select(a < 0, a * b, a);
+    case LW_POWER:
+        for (size_t lane = 0; lane < LW_LANES; lane++)
+            a[lane] = b[lane] == 2 ? a[lane] * a[lane] : powf(a[lane], b[lane]);
+    }
+    return a;
+}
+
+static void arithmetic_kernel(lw_arithmetic arithmetic, lw_operand a, lw_operand b, size_t count,
+                              float *output)
+{
+    LW_UNROLL
+    for (int constant = LW_ADD; constant <= LW_PRELU; constant++) {
+        for (size_t at = 0; (int)arithmetic == constant && at < count; at += LW_LANES) {
+            const size_t left = count - at;
+            const vf result = combine((lw_arithmetic)constant, load_operand(a, at, left),
+                                      load_operand(b, at, left));
+            vf_store_some(output + at, result, left);
+        }
+    }
+}
+
+static void scale_shift_kernel(const float *input, lw_operand scale, lw_operand shift, size_t count,
+                               float *output)
+{
+    for (size_t at = 0; at < count; at += LW_LANES) {
+        const size_t left = count - at;
+        const vf result = vf_fma(vf_load_some(input + at, left), load_operand(scale, at, left),
+                                 load_operand(shift, at, left));
+        vf_store_some(output + at, result, left);
+    }
+}
+
+static void average_kernel(const float *a, const float *b, size_t count, const lw_finish *finish,
+                           float *output)
+{
+    const float *addend = finish->addend;
+    const vf low = vf_all(finish->low);
+    const vf high = vf_all(finish->high);
+    for (size_t at = 0; at < count; at += LW_LANES) {
+        const size_t left = count - at;
+        vf value = (vf_load_some(a + at, left) + vf_load_some(b + at, left)) * 0.5F;
+        if (addend)
+            value += vf_load_some(addend + at, left);
+        vf_store_some(output + at, vf_clamp(value, low, high), left);
+    }
+}
+
+#endif

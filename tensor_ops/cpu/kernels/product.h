@@ -1,0 +1,391 @@
+/* The one matrix product behind convolutions, dense layers and Winograd, in every format. */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_PRODUCT_H
+#define LW_TENSOR_OPS_CPU_KERNELS_PRODUCT_H
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "tensor_ops/cpu/kernels/vector.h"
+
+#define PANEL ((size_t)LW_TILE_VECTORS * LW_LANES)
+
+/* Weights that all the rows go through before the next ones are touched. */
+#define WEIGHT_BLOCK_BYTES ((size_t)32 << 10)
+
+/* What is constant in each compiled copy of the tile loop. */
+typedef struct tile_shape {
+    lw_precision format;
+    bool indexed;
+    size_t rows, vectors;
+} tile_shape;
+
+/* Some equally wide panels over one block of depth. */
+typedef struct weight_block {
+    const char *words;
+    size_t first_word, depth;
+    size_t column, panels, vectors; /* `column` counts from the product's first */
+    float low, high;                /* only the last block of depth clamps */
+    /* The block after this one is fetched from memory a little at every step. */
+    const char *ahead;
+    size_t ahead_step;
+} weight_block;
+
+/* fp32 and fp16 sums are floats, kept here as their bits. */
+typedef vi tile_sums[LW_TILE_ROWS][LW_TILE_VECTORS];
+
+LW_INLINE void clear_sums(tile_shape shape, tile_sums sums)
+{
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++)
+            sums[r][v] = (vi){0};
+    }
+}
+
+LW_INLINE void multiply_word(tile_shape shape, const char *const *rows, ptrdiff_t offset,
+                             const char *words, tile_sums sums)
+{
+    vf weights[LW_TILE_VECTORS];
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++)
+        weights[v] = vf_load(words + v * sizeof(vf));
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        float word;
+        memcpy(&word, rows[r] + offset, sizeof word);
+        const vf activations = vf_all(word);
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++) {
+            if (shape.format == LW_FP32)
+                sums[r][v] = (vi)vf_fma(activations, weights[v], (vf)sums[r][v]);
+            else
+                sums[r][v] = vi_dot(shape.format, sums[r][v], (vi)activations, (vi)weights[v]);
+            LW_PIN(sums[r][v]);
+        }
+    }
+}
+
+LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const int32_t *offsets,
+                             const char *words, weight_block *block, tile_sums totals)
+{
+    const size_t word_bytes = shape.vectors * sizeof(vf);
+    const size_t depth = block->depth;
+    const bool widens = shape.format == LW_FP16 || (shape.format == LW_INT8 && LW_INT8_WIDENS);
+    clear_sums(shape, totals);
+
+    size_t k = 0;
+    for (; k + LW_SHORT_SUM_WORDS <= depth; k += LW_SHORT_SUM_WORDS) {
+        __builtin_prefetch(block->ahead, 0, 2);
+        block->ahead += block->ahead_step;
+        tile_sums sums;
+        clear_sums(shape, sums);
+        LW_UNROLL
+        for (size_t step = 0; step < LW_SHORT_SUM_WORDS; step++) {
+            const ptrdiff_t offset =
+                shape.indexed ? offsets[k + step] : (ptrdiff_t)((k + step) * LW_WORD);
+            multiply_word(shape, rows, offset, words, widens ? sums : totals);
+            words += word_bytes;
+        }
+        if (!widens)
+            continue;
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++) {
+            LW_UNROLL
+            for (size_t v = 0; v < shape.vectors; v++)
+                totals[r][v] = vi_widen(shape.format, totals[r][v], sums[r][v]);
+        }
+    }
+    /* Formats with short sums have no remainder. */
+    for (; !lw_has_short_sums(shape.format) && k < depth; k++, words += word_bytes)
+        multiply_word(shape, rows, shape.indexed ? offsets[k] : (ptrdiff_t)(k * LW_WORD), words,
+                      totals);
+}
+
+LW_INLINE vf sum_to_float(lw_precision format, vi sum)
+{
+    return format == LW_FP32 || format == LW_FP16 ? (vf)sum : vi_to_float(sum);
+}
+
+LW_INLINE void store_plain_tile(tile_shape shape, const lw_product *product,
+                                const weight_block *block, size_t row, size_t column,
+                                tile_sums sums)
+{
+    const size_t pitch = product->output_pitch;
+    float *output = product->output + row * pitch + column;
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++) {
+        vf scale = vf_all(1);
+        if (shape.format != LW_FP32)
+            scale =
+                vf_load(product->weights->scales + product->first_column + column + v * LW_LANES);
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++)
+            sums[r][v] = (vi)(sum_to_float(shape.format, sums[r][v]) * scale);
+    }
+    const bool accumulates = block->first_word > 0;
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++, output += pitch) {
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++) {
+            float *to = output + v * LW_LANES;
+            if (__builtin_expect(accumulates, 0))
+                vf_store(to, (vf)sums[r][v] + vf_load(to));
+            else
+                vf_store(to, (vf)sums[r][v]);
+        }
+    }
+}
+
+/* The first block of depth brings in the bias and the addend; later ones add to the output. */
+LW_INLINE const float *addend_of(const lw_product *product, const weight_block *block)
+{
+    return block->first_word == 0 ? product->finish.addend : product->output;
+}
+
+LW_INLINE void scale_and_bias(tile_shape shape, const lw_product *product,
+                              const weight_block *block, size_t row, size_t column, tile_sums sums)
+{
+    const lw_packed *weights = product->weights;
+    const bool first = block->first_word == 0;
+    const bool shifted = shape.format == LW_INT8 && first && product->row_zeros;
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++) {
+        const size_t at = column + v * LW_LANES;
+        vf bias = first ? vf_load(product->finish.bias + at) : vf_all(0);
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++) {
+            vf value = sum_to_float(shape.format, sums[r][v]);
+            if (shifted)
+                value -= vf_load(weights->sums + product->first_column + at) *
+                         product->row_zeros[row + r];
+            if (shape.format == LW_FP32)
+                value += bias;
+            else
+                value = vf_fma(value * vf_load(weights->scales + product->first_column + at),
+                               vf_all(product->row_scales[row + r]), bias);
+            sums[r][v] = (vi)value;
+        }
+    }
+}
+
+LW_INLINE void finish_tile(tile_shape shape, const lw_product *product, const weight_block *block,
+                           size_t at, tile_sums sums)
+{
+    const size_t pitch = product->output_pitch;
+    const float *addend = addend_of(product, block);
+    if (addend) {
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++) {
+            LW_UNROLL
+            for (size_t v = 0; v < shape.vectors; v++)
+                sums[r][v] = (vi)((vf)sums[r][v] + vf_load(addend + at + r * pitch + v * LW_LANES));
+        }
+    }
+    const vf low = vf_all(block->low);
+    const vf high = vf_all(block->high);
+    float *output = product->output + at;
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++, output += pitch) {
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++)
+            vf_store(output + v * LW_LANES, vf_clamp((vf)sums[r][v], low, high));
+    }
+}
+
+/* The same for a tile that sticks out past the last column, shared by all shapes. */
+static __attribute__((noinline)) void finish_ragged_tile(const lw_product *product,
+                                                         const weight_block *block, size_t at,
+                                                         size_t rows, size_t columns,
+                                                         tile_sums sums)
+{
+    const size_t pitch = product->output_pitch;
+    const float *addend = addend_of(product, block);
+    float *output = product->output;
+    const vf low = vf_all(block->low);
+    const vf high = vf_all(block->high);
+    for (size_t column = 0; column < columns; column += LW_LANES) {
+        for (size_t r = 0; r < rows; r++) {
+            const size_t place = at + r * pitch + column;
+            vf value = (vf)sums[r][column / LW_LANES];
+            if (addend)
+                value += vf_load_some(addend + place, columns - column);
+            vf_store_some(output + place, vf_clamp(value, low, high), columns - column);
+        }
+    }
+}
+
+LW_INLINE void copy_sums(tile_shape shape, tile_sums from, tile_sums to)
+{
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++)
+            to[r][v] = from[r][v];
+    }
+}
+
+/* The tile's own lines arrive while it multiplies. */
+LW_INLINE void prefetch_tile(tile_shape shape, const lw_product *product, const float *matrix,
+                             size_t at)
+{
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        LW_UNROLL
+        for (size_t byte = 0; byte < shape.vectors * sizeof(vf); byte += LW_CACHE_LINE)
+            __builtin_prefetch((const char *)(matrix + at + r * product->output_pitch) + byte);
+    }
+}
+
+LW_INLINE void run_tiles(tile_shape shape, const lw_product *product, weight_block *shared,
+                         size_t row, size_t end_row)
+{
+    weight_block block = *shared;
+    const size_t columns = product->end_column - product->first_column;
+    const int32_t *offsets = shape.indexed ? product->offsets + block.first_word : NULL;
+    for (; row < end_row; row += shape.rows) {
+        const char *rows[LW_TILE_ROWS];
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++)
+            rows[r] = shape.indexed ? product->row_starts[row + r]
+                                    : product->input + (row + r) * product->input_pitch +
+                                          block.first_word * LW_WORD;
+        for (size_t panel = 0; panel < block.panels; panel++) {
+            const size_t column = block.column + panel * PANEL;
+            const size_t at = row * product->output_pitch + column;
+            if (shape.indexed) {
+                prefetch_tile(shape, product, product->output, at);
+                if (product->finish.addend)
+                    prefetch_tile(shape, product, product->finish.addend, at);
+            }
+            tile_sums sums;
+            multiply_tile(shape, rows, offsets, block.words + panel * block.depth * PANEL * LW_WORD,
+                          &block, sums);
+            if (!shape.indexed) {
+                store_plain_tile(shape, product, &block, row, column, sums);
+                continue;
+            }
+            scale_and_bias(shape, product, &block, row, column, sums);
+            if (column + shape.vectors * LW_LANES <= columns) {
+                finish_tile(shape, product, &block, at, sums);
+                continue;
+            }
+            tile_sums spilled; /* passing `sums` itself would keep it out of registers */
+            copy_sums(shape, sums, spilled);
+            finish_ragged_tile(product, shared, at, shape.rows, columns - column, spilled);
+        }
+    }
+    shared->ahead = block.ahead;
+}
+
+/* Tiles of under 4 rows leave the multipliers waiting, so rows are shared out in 6, 5 and 4. */
+LW_INLINE void run_rows(tile_shape shape, const lw_product *product, weight_block *block)
+{
+    const size_t rows = product->rows;
+    const size_t tiles = lw_ceil_div(rows, LW_TILE_ROWS);
+    const size_t spare = tiles * LW_TILE_ROWS - rows;
+    const bool fits = rows >= 4 * tiles;
+    const size_t after_sixes = 6 * (fits ? tiles - (spare + 1) / 2 : rows / 6);
+    const size_t after_fives = after_sixes + (fits ? 5 * (spare % 2) : 0);
+    const size_t after_fours = fits ? rows : after_fives;
+
+    shape.rows = 6;
+    run_tiles(shape, product, block, 0, after_sixes);
+    shape.rows = 5;
+    run_tiles(shape, product, block, after_sixes, after_fives);
+    shape.rows = 4;
+    run_tiles(shape, product, block, after_fives, after_fours);
+    shape.rows = 1;
+    run_tiles(shape, product, block, after_fours, rows);
+}
+
+LW_INLINE void run_block(lw_precision format, bool indexed, const lw_product *product,
+                         weight_block *block)
+{
+    if (LW_TILE_VECTORS == 4 && block->vectors == 4)
+        run_rows((tile_shape){format, indexed, 0, LW_TILE_VECTORS}, product, block);
+    else if (block->vectors == 2)
+        run_rows((tile_shape){format, indexed, 0, 2}, product, block);
+    else
+        run_rows((tile_shape){format, indexed, 0, 1}, product, block);
+}
+
+LW_INLINE void run_product(lw_precision format, bool indexed, const lw_product *product)
+{
+    const lw_packed *weights = product->weights;
+    const size_t columns = lw_round_up(product->end_column - product->first_column, LW_LANES);
+    const size_t row_tiles = lw_ceil_div(product->rows, LW_TILE_ROWS);
+
+    weight_block block = {0};
+    do {
+        block.first_word += block.depth;
+        block.depth = LW_MIN(weights->depth_block, weights->depth - block.first_word);
+        const bool last = block.first_word + block.depth == weights->depth;
+        block.low = last ? product->finish.low : -INFINITY;
+        block.high = last ? product->finish.high : INFINITY;
+        block.words = weights->words + (block.first_word * weights->padded_columns +
+                                        product->first_column * block.depth) *
+                                           LW_WORD;
+        const size_t panel_bytes = block.depth * PANEL * LW_WORD;
+        for (block.column = 0; block.column < columns;) {
+            const size_t left = columns - block.column;
+            block.vectors = lw_panel_width(left, PANEL) / LW_LANES;
+            block.panels = LW_MAX(left / PANEL, 1);
+            while (block.panels > 1 && block.panels * panel_bytes > WEIGHT_BLOCK_BYTES)
+                block.panels /= 2;
+            const size_t width = block.panels * block.vectors * LW_LANES;
+            const char *next = block.words + width * block.depth * LW_WORD;
+            const uint32_t step_bytes = (uint32_t)(LW_SHORT_SUM_WORDS * block.vectors * sizeof(vf));
+            block.ahead = next;
+            block.ahead_step = LW_MIN(step_bytes / (uint32_t)row_tiles + 1, LW_CACHE_LINE);
+            run_block(format, indexed, product, &block);
+            block.words = next;
+            block.column += width;
+        }
+    } while (block.first_word + block.depth < weights->depth);
+}
+
+/* A function each, so that the compiler allocates their registers separately. */
+static __attribute__((noinline)) void plain_fp32(const lw_product *product)
+{
+    run_product(LW_FP32, false, product);
+}
+
+static __attribute__((noinline)) void plain_int16(const lw_product *product)
+{
+    run_product(LW_INT16, false, product);
+}
+
+static __attribute__((noinline)) void indexed_fp32(const lw_product *product)
+{
+    run_product(LW_FP32, true, product);
+}
+
+static __attribute__((noinline)) void indexed_fp16(const lw_product *product)
+{
+    if (LW_FP16_PRODUCTS)
+        run_product(LW_FP16, true, product);
+}
+
+static __attribute__((noinline)) void indexed_int16(const lw_product *product)
+{
+    run_product(LW_INT16, true, product);
+}
+
+static __attribute__((noinline)) void indexed_int8(const lw_product *product)
+{
+    run_product(LW_INT8, true, product);
+}
+
+static void product_kernel(const lw_product *product)
+{
+    static void (*const loops[][2])(const lw_product *) = {
+        [LW_FP32] = {plain_fp32, indexed_fp32},
+        [LW_FP16] = {NULL, indexed_fp16},
+        [LW_INT16] = {plain_int16, indexed_int16},
+        [LW_INT8] = {NULL, indexed_int8},
+    };
+    loops[product->weights->format][product->row_starts != NULL](product);
+}
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * Compiles every kernel for the including file's instruction set. Besides what vector.h asks for,
+ * that file defines:
+ *
+ *   LW_PIN(vector)    keeps a value in a register, and the operations on it in their order
+ *   LW_INT8_WIDENS    whether int8 products make 16-bit sums
+ *   LW_INT8_SHIFT     -128 where int8 activations must be signed, else 0
+ *   LW_FP16_PRODUCTS  whether there is fp16 arithmetic
+ */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_TABLE_H
+#define LW_TENSOR_OPS_CPU_KERNELS_TABLE_H
+
+#include "tensor_ops/cpu/kernels/activation.h"
+#include "tensor_ops/cpu/kernels/arithmetic.h"
+#include "tensor_ops/cpu/kernels/convert.h"
+#include "tensor_ops/cpu/kernels/product.h"
+#include "tensor_ops/cpu/kernels/window.h"
+#include "tensor_ops/cpu/kernels/winograd.h"
+
+#define LW_ISA_TABLE(isa_name, isa_needs)                                                     \
+    {                                                                                         \
+        .name = (isa_name), .needs = (isa_needs), .lanes = LW_LANES, .panel_width = PANEL,    \
+        .has_fp16 = LW_FP16_PRODUCTS, .int8_shift = LW_INT8_SHIFT, .product = product_kernel, \
+        .window = window_kernel,                                                              \
+        .winograd = {spread_rows, spread_columns, gather_columns, gather_rows},               \
+        .activate = activate_kernel, .arithmetic = arithmetic_kernel,                         \
+        .scale_shift = scale_shift_kernel, .average = average_kernel, .range = range_kernel,  \
+        .convert = convert_kernel,                                                            \
+    }
+
+#endif

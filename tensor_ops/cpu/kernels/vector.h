@@ -1,0 +1,124 @@
+/*
+ * The vector types, and what an instruction set must supply for them. A file in isa/ defines
+ * LW_LANES and LW_TILE_VECTORS, includes this header, defines the functions declared here, and
+ * includes table.h. Plain arithmetic uses the compiler's vector operators.
+ */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_VECTOR_H
+#define LW_TENSOR_OPS_CPU_KERNELS_VECTOR_H
+
+#include <string.h>
+
+#include "base/arith.h"
+#include "tensor_ops/cpu/isa.h"
+
+/*
+ * Kernels are written once over constant parameters, and rely on inlining and unrolling to become
+ * register code. Checking builds, which would take minutes over that, run the same source as loops.
+ */
+#ifdef LW_COMPACT_KERNELS
+#define LW_INLINE static inline
+#else
+#define LW_INLINE static inline __attribute__((always_inline))
+#endif
+#if !defined(LW_COMPACT_KERNELS) && (__GNUC__ >= 8 || defined(__clang__))
+#define LW_UNROLL _Pragma("GCC unroll 8")
+#else
+#define LW_UNROLL
+#endif
+
+typedef float vf __attribute__((vector_size(LW_LANES * sizeof(float))));
+typedef int32_t vi __attribute__((vector_size(LW_LANES * sizeof(float))));
+typedef uint32_t vu __attribute__((vector_size(LW_LANES * sizeof(float))));
+
+LW_INLINE vf vf_fma(vf a, vf b, vf c); /* a * b + c */
+LW_INLINE vf vf_min(vf a, vf b);       /* NaN in `b` comes through */
+LW_INLINE vf vf_max(vf a, vf b);       /* likewise */
+LW_INLINE vi vi_max(vi a, vi b);
+LW_INLINE vf vf_sqrt(vf a);
+LW_INLINE vf vf_floor(vf a);
+LW_INLINE vi vf_round_to_int(vf a);
+LW_INLINE vf vi_to_float(vi a);
+
+/* Fewer than LW_LANES floats, touching nothing beyond them. The other lanes load as 0. */
+LW_INLINE vf vf_load_few(const float *from, size_t count);
+LW_INLINE void vf_store_few(float *to, vf values, size_t count);
+
+LW_INLINE vi vi_load_int16(const void *from);
+
+/* LW_LANES values in a format other than fp32; int8 is signed if LW_INT8_SHIFT is not 0. */
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values);
+
+/*
+ * One step of a product in a format other than fp32: `sum` plus, in each lane, the products of a
+ * word of activations with a word of weights. int8 and fp16 may keep 16-bit sums, in a form of the
+ * set's choosing, which vi_widen() adds to `total` (int32, or the bits of a float for fp16).
+ */
+LW_INLINE vi vi_dot(lw_precision format, vi sum, vi activations, vi weights);
+LW_INLINE vi vi_widen(lw_precision format, vi total, vi sum);
+
+LW_INLINE vf vf_all(float value)
+{
+    return value - (vf){0};
+}
+
+LW_INLINE vi vi_all(int32_t value)
+{
+    return value + (vi){0};
+}
+
+LW_INLINE vf vf_load(const void *from)
+{
+    vf values;
+    memcpy(&values, from, sizeof values);
+    return values;
+}
+
+LW_INLINE void vf_store(void *to, vf values)
+{
+    /* Stored as floats: a store of bytes could alias the kernels' pointers and counts. */
+    typedef float unaligned __attribute__((vector_size(sizeof(vf)), aligned(1)));
+    *(unaligned *)to = values;
+}
+
+/* Up to a vector's worth of the `count` floats that are left. */
+LW_INLINE vf vf_load_some(const float *from, size_t count)
+{
+    return count >= LW_LANES ? vf_load(from) : vf_load_few(from, count);
+}
+
+LW_INLINE void vf_store_some(float *to, vf values, size_t count)
+{
+    if (count >= LW_LANES)
+        vf_store(to, values);
+    else
+        vf_store_few(to, values, count);
+}
+
+LW_INLINE vf vf_select(vi mask, vf if_set, vf if_clear)
+{
+    return (vf)((mask & (vi)if_set) | (~mask & (vi)if_clear));
+}
+
+LW_INLINE vf vf_abs(vf x)
+{
+    return (vf)((vi)x & INT32_MAX);
+}
+
+LW_INLINE vf vf_clamp(vf x, vf low, vf high)
+{
+    return vf_min(high, vf_max(low, x));
+}
+
+/* Up to a vector's worth of a source's values, before its gain. */
+LW_INLINE vf vf_load_source(const void *values, bool coded, size_t at, size_t count)
+{
+    if (!coded)
+        return vf_load_some((const float *)values + at, count);
+    if (count >= LW_LANES)
+        return vi_to_float(vi_load_int16((const int16_t *)values + at));
+    int16_t few[LW_LANES] = {0};
+    memcpy(few, (const int16_t *)values + at, count * sizeof few[0]);
+    return vi_to_float(vi_load_int16(few));
+}
+
+#endif

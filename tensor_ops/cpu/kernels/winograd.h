@@ -1,0 +1,242 @@
+/* Winograd's input and output transforms, a pass at a time, vectorised across channels. */
+#ifndef LW_TENSOR_OPS_CPU_KERNELS_WINOGRAD_H
+#define LW_TENSOR_OPS_CPU_KERNELS_WINOGRAD_H
+
+#include "tensor_ops/cpu/kernels/vector.h"
+#include "tensor_ops/cpu/winograd_points.h"
+
+/* Calls a pass with the tile size as a constant. */
+#define WITH_TILE(tile, pass, ...) \
+    ((tile) == 4 ? pass(4, __VA_ARGS__) : (tile) == 2 ? pass(2, __VA_ARGS__) : pass(6, __VA_ARGS__))
+
+/* sum + factor * x, for a constant factor. */
+LW_INLINE vf add_multiple(vf sum, double factor, vf x)
+{
+    if (factor == 1)
+        return sum + x;
+    return factor == -1 ? sum - x : vf_fma(x, vf_all((float)factor), sum);
+}
+
+/* A polynomial whose top coefficient is 1, with every other one of `values` for its powers. */
+LW_INLINE vf weigh_alternate(const double *coefficients, size_t degree, const vf *values)
+{
+    vf sum = values[2 * degree];
+    LW_UNROLL
+    for (size_t power = 0; power < degree; power++)
+        sum = add_multiple(sum, coefficients[power], values[2 * power]);
+    return sum;
+}
+
+/* tile + 2 inputs to their values at the tile + 2 points. */
+LW_INLINE void spread(size_t tile, const vf *in, vf *out)
+{
+    const size_t pairs = tile / 2;
+    const lw_winograd_points *points = &lw_winograd_point_sets[pairs - 1];
+    out[0] = weigh_alternate(points->all, pairs, in);
+    LW_UNROLL
+    for (size_t k = 0; k < pairs; k++) {
+        const vf even = weigh_alternate(points->others[k], pairs - 1, in + 2);
+        const vf odd = weigh_alternate(points->others[k], pairs - 1, in + 1);
+        out[2 * k + 1] = add_multiple(even, points->pair[k], odd);
+        out[2 * k + 2] = add_multiple(even, -points->pair[k], odd);
+    }
+    out[tile + 1] = weigh_alternate(points->all, pairs, in + 1);
+}
+
+/* The products at the tile + 2 points to `tile` outputs. */
+LW_INLINE void gather(size_t tile, const vf *in, vf *out)
+{
+    const size_t pairs = tile / 2;
+    const lw_winograd_points *points = &lw_winograd_point_sets[pairs - 1];
+    out[0] = in[0];
+    out[tile - 1] = in[tile + 1];
+    LW_UNROLL
+    for (size_t k = 0; k < pairs; k++) {
+        const vf halves[2] = {in[2 * k + 1] + in[2 * k + 2], in[2 * k + 1] - in[2 * k + 2]};
+        double power = 1;
+        LW_UNROLL
+        for (size_t j = 0; j < tile; j++) {
+            const bool begun = k > 0 || j == 0 || j == tile - 1;
+            out[j] =
+                begun ? add_multiple(out[j], power, halves[j % 2]) : halves[j % 2] * (float)power;
+            power *= points->pair[k];
+        }
+    }
+}
+
+/* May clear up to a vector more than asked. */
+LW_INLINE void clear_planes(size_t tile, float *planes, size_t plane_stride, size_t count)
+{
+    for (size_t at = 0; at < count; at += LW_LANES) {
+        LW_UNROLL
+        for (size_t i = 0; i < tile + 2; i++)
+            vf_store(planes + i * plane_stride + at, vf_all(0));
+    }
+}
+
+typedef enum row_kind { PLAIN_ROWS, SCALED_ROWS, CODED_ROWS } row_kind;
+
+LW_INLINE void spread_vector(size_t tile, row_kind kind, const lw_source *rows, size_t at,
+                             size_t lanes, float *planes, size_t plane_stride)
+{
+    vf in[LW_WINOGRAD_MAX_POINTS];
+    vf out[LW_WINOGRAD_MAX_POINTS];
+    LW_UNROLL
+    for (size_t i = 0; i < tile + 2; i++) {
+        in[i] = vf_load_source(rows[i].values, kind == CODED_ROWS, at, lanes);
+        if (kind != PLAIN_ROWS)
+            in[i] *= rows[i].gain;
+    }
+    spread(tile, in, out);
+    LW_UNROLL
+    for (size_t i = 0; i < tile + 2; i++)
+        vf_store(planes + i * plane_stride + at, out[i]);
+}
+
+LW_INLINE void spread_run(size_t tile, row_kind kind, const lw_source *given, size_t count,
+                          float *planes, size_t plane_stride)
+{
+    lw_source rows[LW_WINOGRAD_MAX_POINTS];
+    LW_UNROLL
+    for (size_t i = 0; i < tile + 2; i++)
+        rows[i] = given[i];
+    size_t at = 0;
+    for (; at + LW_LANES <= count; at += LW_LANES)
+        spread_vector(tile, kind, rows, at, LW_LANES, planes, plane_stride);
+    if (at < count)
+        spread_vector(tile, kind, rows, at, count - at, planes, plane_stride);
+}
+
+LW_INLINE void spread_rows_of(size_t tile, const lw_source *rows, size_t zeros_before, size_t count,
+                              size_t zeros_after, float *planes, size_t plane_stride)
+{
+    clear_planes(tile, planes, plane_stride, zeros_before);
+    planes += zeros_before;
+    if (rows->coded)
+        spread_run(tile, CODED_ROWS, rows, count, planes, plane_stride);
+    else if (rows->gain != 1)
+        spread_run(tile, SCALED_ROWS, rows, count, planes, plane_stride);
+    else
+        spread_run(tile, PLAIN_ROWS, rows, count, planes, plane_stride);
+    clear_planes(tile, planes + count, plane_stride, zeros_after);
+}
+
+static void spread_rows(int tile, const lw_source *rows, size_t zeros_before, size_t count,
+                        size_t zeros_after, float *planes, size_t plane_stride)
+{
+    WITH_TILE(tile, spread_rows_of, rows, zeros_before, count, zeros_after, planes, plane_stride);
+}
+
+/* A last, partial vector runs into the next pixel; the product never uses those lanes. */
+LW_INLINE void spread_columns_of(size_t tile, lw_precision format, const float *strip,
+                                 const size_t *starts, size_t tiles, size_t channels, char *planes,
+                                 size_t row_bytes, size_t plane_bytes)
+{
+    for (size_t t = 0; t < tiles; t++, planes += row_bytes) {
+        const float *pixels = strip + starts[t];
+        for (size_t c = 0; c < channels; c += LW_LANES) {
+            vf in[LW_WINOGRAD_MAX_POINTS];
+            vf out[LW_WINOGRAD_MAX_POINTS];
+            LW_UNROLL
+            for (size_t j = 0; j < tile + 2; j++)
+                in[j] = vf_load(pixels + j * channels + c);
+            spread(tile, in, out);
+            LW_UNROLL
+            for (size_t j = 0; j < tile + 2; j++) {
+                char *to = planes + j * plane_bytes + c * lw_value_bytes(format);
+                if (format == LW_FP32)
+                    vf_store(to, out[j]);
+                else
+                    vf_store_narrow(format, to, out[j]);
+            }
+        }
+    }
+}
+
+static void spread_columns(int tile, const float *strip, const size_t *starts, size_t tiles,
+                           size_t channels, lw_precision format, char *planes, size_t row_bytes,
+                           size_t plane_bytes)
+{
+    if (format == LW_FP32)
+        WITH_TILE(tile, spread_columns_of, LW_FP32, strip, starts, tiles, channels, planes,
+                  row_bytes, plane_bytes);
+    else
+        WITH_TILE(tile, spread_columns_of, LW_INT16, strip, starts, tiles, channels, planes,
+                  row_bytes, plane_bytes);
+}
+
+LW_INLINE void gather_from(size_t tile, const float *planes, size_t plane_stride, vf *out)
+{
+    vf in[LW_WINOGRAD_MAX_POINTS];
+    LW_UNROLL
+    for (size_t i = 0; i < tile + 2; i++)
+        in[i] = vf_load(planes + i * plane_stride);
+    gather(tile, in, out);
+}
+
+LW_INLINE void gather_columns_of(size_t tile, const float *planes, size_t plane_stride,
+                                 size_t tiles, size_t channels, float *strip)
+{
+    for (size_t t = 0; t < tiles; t++, planes += channels, strip += tile * channels) {
+        for (size_t c = 0; c < channels; c += LW_LANES) {
+            vf out[LW_WINOGRAD_MAX_POINTS];
+            gather_from(tile, planes + c, plane_stride, out);
+            LW_UNROLL
+            for (size_t j = 0; j < tile; j++)
+                vf_store(strip + j * channels + c, out[j]);
+        }
+    }
+}
+
+static void gather_columns(int tile, const float *planes, size_t plane_stride, size_t tiles,
+                           size_t channels, float *strip)
+{
+    WITH_TILE(tile, gather_columns_of, planes, plane_stride, tiles, channels, strip);
+}
+
+LW_INLINE void gather_vector(size_t tile, const lw_winograd_rows *job, size_t rows, bool adds,
+                             size_t pixel, size_t channel, size_t lanes)
+{
+    vf out[LW_WINOGRAD_MAX_POINTS];
+    gather_from(tile, job->planes + pixel * job->plane_pixel_step + channel, job->plane_stride,
+                out);
+    const vf bias = vf_load(job->finish.bias + channel);
+    LW_UNROLL
+    for (size_t i = 0; i < tile; i++) {
+        if (i >= rows)
+            break;
+        const size_t at = i * job->row_step + pixel * job->pixel_step + channel;
+        vf value = vf_fma(out[i], vf_all(job->scale), bias);
+        if (adds)
+            value += vf_load_some(job->finish.addend + at, lanes);
+        vf_store_some(job->output + at,
+                      vf_clamp(value, vf_all(job->finish.low), vf_all(job->finish.high)), lanes);
+    }
+}
+
+LW_INLINE void gather_pixels(size_t tile, lw_winograd_rows job, size_t rows, bool adds)
+{
+    const size_t whole = job.channels / LW_LANES * LW_LANES;
+    for (size_t pixel = 0; pixel < job.pixels; pixel++)
+        for (size_t channel = 0; channel < whole; channel += LW_LANES)
+            gather_vector(tile, &job, rows, adds, pixel, channel, LW_LANES);
+    for (size_t pixel = 0; whole < job.channels && pixel < job.pixels; pixel++)
+        gather_vector(tile, &job, rows, adds, pixel, whole, job.channels - whole);
+}
+
+LW_INLINE void gather_rows_of(size_t tile, const lw_winograd_rows *job)
+{
+    if (job->rows < tile)
+        gather_pixels(tile, *job, job->rows, job->finish.addend != NULL);
+    else if (job->finish.addend)
+        gather_pixels(tile, *job, tile, true);
+    else
+        gather_pixels(tile, *job, tile, false);
+}
+
+static void gather_rows(int tile, const lw_winograd_rows *job)
+{
+    WITH_TILE(tile, gather_rows_of, job);
+}
+
+#endif

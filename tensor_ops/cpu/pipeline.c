@@ -1,0 +1,344 @@
+/*
+ * Runs convolutions and pools as a line of stages, a band of rows at a time. Between two stages
+ * sits a small sliding buffer, so the tensor between them never leaves the cache. A value is
+ * computed the same way whatever band or thread it falls in.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/timing.h"
+#include "tensor_ops/cpu/cost.h"
+#include "tensor_ops/cpu/prepare.h"
+#include "tensor_ops/cpu/stage.h"
+
+/* A perforated convolution takes two. */
+#define MOST_STAGES (2 * LW_MAX_FUSED)
+
+/* What a sliding buffer should stay under. */
+#define BUFFER_BYTES ((size_t)128 << 10)
+
+typedef struct station {
+    lw_stage *stage;
+    size_t op;       /* of the request */
+    size_t residual; /* among the call's inputs; 0 if none */
+    size_t band;     /* jobs have this many rows, or the few more that alignment adds */
+    size_t buffer;   /* where in scratch its output goes, unless that is the call's own */
+} station;
+
+typedef struct pipeline {
+    lw_kernel base;
+    size_t images; /* in a unit */
+    size_t count;
+    station stations[MOST_STAGES];
+    unsigned coded_inputs;
+    bool coded_output;
+    size_t decoded_residual, stage_scratch; /* places in scratch */
+} pipeline;
+
+/* One worker's progress. */
+typedef struct flow {
+    const pipeline *line;
+    const lw_call *call;
+    char *scratch;
+    size_t first_channel, end_channel;
+    struct {
+        size_t first, end;
+    } held[MOST_STAGES]; /* the rows in each stage's buffer */
+    lw_range_memo memo;
+} flow;
+
+static size_t align_down(const lw_stage *stage, size_t row)
+{
+    return stage->row_multiple == 1 ? row : row - row % stage->out.height % stage->row_multiple;
+}
+
+static size_t align_up(const lw_stage *stage, size_t row)
+{
+    if (stage->row_multiple == 1)
+        return row;
+    const size_t y = row % stage->out.height;
+    return row - y + LW_MIN(lw_round_up(y, stage->row_multiple), stage->out.height);
+}
+
+/* The rows that `producer` must give for `consumer`'s rows `first` to `end` - 1. */
+static void rows_needed(const lw_stage *producer, const lw_stage *consumer, size_t *first,
+                        size_t *end)
+{
+    const size_t height = consumer->out.height;
+    size_t top = 0;
+    size_t bottom = 0;
+    size_t unused = 0;
+    consumer->reads(consumer, *first % height, &top, &unused);
+    consumer->reads(consumer, (*end - 1) % height, &unused, &bottom);
+    *first = align_down(producer, *first / height * consumer->in.height + top);
+    *end = align_up(producer, (*end - 1) / height * consumer->in.height + bottom + 1);
+}
+
+static const float *residual_rows(const flow *f, const station *l, size_t first, size_t end)
+{
+    if (!l->residual)
+        return NULL;
+    const lw_image *out = &l->stage->out;
+    const lw_rows rows = {f->call->inputs[l->residual], 0,
+                          f->line->coded_inputs >> l->residual & 1};
+    if (!rows.coded)
+        return lw_float_row(rows, out, first);
+    float *decoded = (float *)(f->scratch + f->line->decoded_residual);
+    for (size_t row = first; row < end; row++)
+        l->stage->isa->convert(lw_row_source(rows, out, row / out->height, row % out->height, 0, 1),
+                               lw_row_values(out), 0, LW_FP32,
+                               decoded + (row - first) * lw_row_values(out));
+    return decoded;
+}
+
+static void encode_rows(const lw_stage *stage, const float *rows, size_t first, size_t end,
+                        char *tensor)
+{
+    const lw_image *out = &stage->out;
+    const size_t values = lw_row_values(out);
+    for (size_t row = first; row < end; row++, rows += values) {
+        lw_coded_row *header = (lw_coded_row *)(tensor + lw_coded_row_offset(out, row / out->height,
+                                                                             row % out->height));
+        header->range = stage->isa->range(rows, values);
+        const lw_coding coding = lw_coding_for(header->range.magnitude, INT16_MAX);
+        header->scale = coding.scale;
+        stage->isa->convert((lw_source){rows, coding.gain, false}, values, 0, LW_INT16, header + 1);
+    }
+}
+
+/* With `output` NULL, the rows go coded into the call's output. */
+static void run_job(flow *f, size_t index, lw_rows input, size_t first, size_t end, float *output)
+{
+    const station *l = &f->line->stations[index];
+    const lw_stage *stage = l->stage;
+    /* One worker's times are a fair sample of how the ops share the kernel's. */
+    const bool timed = f->call->op_seconds && f->scratch == f->call->scratch;
+    const double start = timed ? lw_now() : 0;
+    const lw_stage_job job = {
+        .input = input,
+        .first_row = first,
+        .end_row = end,
+        .first_channel = f->first_channel,
+        .end_channel = LW_MIN(f->end_channel, stage->out.channels),
+        .output = output ? output : (float *)(f->scratch + l->buffer),
+        .residual = residual_rows(f, l, first, end),
+        .scratch = f->scratch + f->line->stage_scratch,
+        .memo = &f->memo,
+    };
+    stage->run(stage, &job);
+    if (stage->after.function != LW_IDENTITY)
+        stage->isa->activate(&stage->after, job.output, (end - first) * lw_row_values(&stage->out),
+                             job.output);
+    if (!output)
+        encode_rows(stage, job.output, first, end, f->call->output);
+    if (timed)
+        f->call->op_seconds[l->op] += lw_now() - start;
+}
+
+/* Makes room for a stage's rows `first` to `end` - 1, and returns the first that is missing. */
+static size_t slide_buffer(flow *f, size_t index, size_t first, size_t end)
+{
+    const station *l = &f->line->stations[index];
+    const size_t row_bytes = lw_row_values(&l->stage->out) * sizeof(float);
+    char *buffer = f->scratch + l->buffer;
+    const size_t missing = LW_MAX(f->held[index].end, first);
+    if (missing > first)
+        memmove(buffer, buffer + (first - f->held[index].first) * row_bytes,
+                (missing - first) * row_bytes);
+    f->held[index].first = first;
+    f->held[index].end = LW_MAX(end, missing);
+    return missing;
+}
+
+/* Each band pulls what it needs from the stage before. */
+// NOLINTNEXTLINE(misc-no-recursion): at most MOST_STAGES deep
+static void produce(flow *f, size_t index, size_t first, size_t end, float *output)
+{
+    const station *l = &f->line->stations[index];
+    while (first < end) {
+        const size_t stop =
+            LW_MIN(align_up(l->stage, first + lw_even_block(end - first, l->band)), end);
+        lw_rows input = {f->call->inputs[0], 0, f->line->coded_inputs & 1};
+        if (index > 0) {
+            size_t from = first;
+            size_t to = stop;
+            rows_needed(l[-1].stage, l->stage, &from, &to);
+            const size_t missing = slide_buffer(f, index - 1, from, to);
+            float *buffer = (float *)(f->scratch + l[-1].buffer);
+            produce(f, index - 1, missing, to,
+                    buffer + (missing - from) * lw_row_values(&l->stage->in));
+            input = (lw_rows){buffer, from, false};
+        }
+        run_job(f, index, input, first, stop, output);
+        if (output)
+            output += (stop - first) * lw_row_values(&l->stage->out);
+        first = stop;
+    }
+}
+
+/* How a call is shared out: a task for each range of rows and part of the channels. */
+typedef struct split {
+    size_t row_ranges, channel_parts;
+} split;
+
+static split choose_split(const pipeline *line, const lw_call *call)
+{
+    const station *last = &line->stations[line->count - 1];
+    const lw_stage *stage = last->stage;
+    const size_t workers = lw_cpu_workers(&line->base, call);
+    const size_t rows = call->units * line->images * stage->out.height;
+    const size_t bands = lw_ceil_div(rows, last->band);
+    /* With less than a band each, every worker would fetch all the weights for little work. */
+    if (bands < workers && line->count == 1 && stage->splits_channels && !line->coded_output &&
+        stage->after.function == LW_IDENTITY && stage->out.channels >= stage->out.width * 4) {
+        const size_t parts =
+            LW_MIN(workers / bands, lw_ceil_div(stage->out.channels, stage->isa->panel_width));
+        return (split){workers / parts, parts};
+    }
+    /* Spare tasks even out unequal cores, but in a longer line each one computes a halo again. */
+    const size_t each = workers > 1 && line->count == 1 ? LW_MIN(LW_MAX(bands / workers, 1), 4) : 1;
+    return (split){workers * each, 1};
+}
+
+static void run_task(const lw_kernel *self, const lw_call *call, size_t task, size_t end_task,
+                     char *scratch)
+{
+    (void)end_task;
+    const pipeline *line = (const pipeline *)self;
+    const lw_stage *last = line->stations[line->count - 1].stage;
+    const split shares = choose_split(line, call);
+    flow f = {.line = line, .call = call, .end_channel = SIZE_MAX, .memo = {.image = SIZE_MAX}};
+    f.scratch = scratch;
+    if (shares.channel_parts > 1) {
+        const size_t width = last->isa->panel_width;
+        const size_t panels = lw_ceil_div(last->out.channels, width);
+        const size_t part = task % shares.channel_parts;
+        f.first_channel = panels * part / shares.channel_parts * width;
+        f.end_channel = panels * (part + 1) / shares.channel_parts * width;
+    }
+    const size_t rows = call->units * line->images * last->out.height;
+    const size_t range = task / shares.channel_parts;
+    const size_t first = align_up(last, rows * range / shares.row_ranges);
+    const size_t end = align_up(last, rows * (range + 1) / shares.row_ranges);
+    float *output = (float *)call->output + first * lw_row_values(&last->out);
+    produce(&f, line->count - 1, first, end, line->coded_output ? NULL : output);
+}
+
+static void run(const lw_kernel *self, const lw_call *call)
+{
+    const split shares = choose_split((const pipeline *)self, call);
+    const size_t tasks = shares.row_ranges * shares.channel_parts;
+    lw_cpu_run_ranges(self, call, tasks, tasks, run_task);
+}
+
+static size_t most_job_rows(const station *l)
+{
+    return l->band + l->stage->row_multiple - 1;
+}
+
+/* The most rows that any job of `l` needs from the stage before it. */
+static size_t most_needed_rows(const station *l)
+{
+    size_t most = 0;
+    for (size_t y = 0; y < l->stage->out.height; y++) {
+        size_t first = y;
+        size_t end = y + most_job_rows(l);
+        rows_needed(l[-1].stage, l->stage, &first, &end);
+        most = LW_MAX(most, end - first);
+    }
+    return most;
+}
+
+static size_t rows_bytes(const lw_stage *stage, size_t rows)
+{
+    return lw_round_up(lw_size_mul(rows, lw_row_values(&stage->out) * sizeof(float)),
+                       LW_CACHE_LINE);
+}
+
+static void lay_out_scratch(pipeline *line, size_t batch)
+{
+    size_t used = 0;
+    size_t residual_bytes = 0;
+    size_t stage_bytes = 0;
+    for (size_t i = 0; i < line->count; i++) {
+        station *l = &line->stations[i];
+        const lw_stage *stage = l->stage;
+        l->band = LW_MIN(stage->band, lw_size_mul(batch, line->images * stage->out.height));
+        if (i > 0) {
+            /* Ask for a band that suits the stage before, as far as the buffer allows. */
+            const size_t suited = l[-1].band * stage->out.height / stage->in.height;
+            const size_t buffered = LW_MAX(BUFFER_BYTES / rows_bytes(l[-1].stage, 1), l[-1].band);
+            l->band = LW_MAX(
+                LW_MIN(LW_MAX(l->band, suited), buffered * stage->out.height / stage->in.height),
+                1);
+            l[-1].buffer = used;
+            used = lw_size_add(used, rows_bytes(l[-1].stage, most_needed_rows(l)));
+        }
+        if (l->residual && line->coded_inputs >> l->residual & 1)
+            residual_bytes = LW_MAX(residual_bytes, rows_bytes(stage, most_job_rows(l)));
+        if (stage->scratch_bytes)
+            stage_bytes = LW_MAX(stage_bytes, stage->scratch_bytes(stage, most_job_rows(l)));
+    }
+    station *last = &line->stations[line->count - 1];
+    last->buffer = used;
+    if (line->coded_output)
+        used = lw_size_add(used, rows_bytes(last->stage, most_job_rows(last)));
+    line->decoded_residual = used;
+    line->stage_scratch = lw_size_add(used, residual_bytes);
+    line->base.scratch_bytes = lw_size_add(line->stage_scratch, stage_bytes);
+}
+
+static lw_stage *make_stage(lw_pool *pool, const lw_cpu_backend *cpu, const lw_op *op, size_t batch)
+{
+    if (op->kind == LW_OP_POOL)
+        return lw_pooling_stage(pool, cpu->isa, op);
+    if (lw_is_depthwise(op))
+        return lw_depthwise_stage(pool, cpu->isa, op);
+    const int tile = cpu->forced_tile ? cpu->forced_tile : lw_choose_tile(op, batch);
+    if (tile > 1 && lw_suits_winograd(op, tile))
+        return lw_winograd_stage(pool, cpu->isa, op, tile);
+    return lw_direct_stage(pool, cpu->isa, op);
+}
+
+static bool add_stage(pipeline *line, lw_stage *stage, size_t op)
+{
+    if (!stage)
+        return false;
+    line->stations[line->count++] = (station){.stage = stage, .op = op};
+    line->base.unit_cost += stage->image_cost * (double)line->images;
+    line->base.call_cost += stage->call_cost;
+    return true;
+}
+
+lw_status lw_prepare_pipeline(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                              lw_kernel **out, lw_error *err)
+{
+    pipeline *line = lw_kernel_create(request, sizeof *line);
+    *out = (lw_kernel *)line;
+    if (!line)
+        return lw_out_of_memory(err);
+    lw_pool *pool = &line->base.pool;
+    line->base.run = run;
+    line->base.unit_cost = 0;
+    line->images = (size_t)request->ops->output.shape.dims[0];
+    line->coded_inputs = request->coded_inputs;
+    line->coded_output = request->coded_output;
+
+    for (size_t i = 0, inputs = 1; i < request->op_count; i++) {
+        const lw_op *op = &request->ops[i];
+        lw_stage *stage = make_stage(pool, cpu, op, request->batch);
+        if (!add_stage(line, stage, i))
+            return lw_out_of_memory(err);
+        snprintf(line->base.method[i], sizeof line->base.method[i], "%s%s", stage->method,
+                 i > 0 ? ", fused" : "");
+        if (op->knobs.skip == LW_PERFORATE_ROWS || op->knobs.skip == LW_PERFORATE_COLUMNS) {
+            lw_stage_drop_activation(stage);
+            if (!add_stage(line, lw_interpolation_stage(pool, stage, op), i))
+                return lw_out_of_memory(err);
+        }
+        if (op->input_count > 1)
+            line->stations[line->count - 1].residual = inputs++;
+    }
+    lay_out_scratch(line, request->batch);
+    return LW_OK;
+}

@@ -1,0 +1,157 @@
+/* Ops along the middle axis of [outer, length, inner]: reductions, softmax and LRN. */
+#include <math.h>
+#include <string.h>
+
+#include "tensor_ops/cpu/prepare.h"
+
+typedef struct slabs {
+    const lw_simple_kernel *kernel;
+    size_t length, inner;
+    const float *input;
+    float *output;
+} slabs;
+
+static slabs slabs_of(const lw_kernel *self, const lw_call *call)
+{
+    const lw_simple_kernel *kernel = (const lw_simple_kernel *)self;
+    const int64_t *dims = kernel->op.inputs[0].shape.dims;
+    return (slabs){kernel, (size_t)dims[1], (size_t)dims[2], call->inputs[0], call->output};
+}
+
+static void reduce_lanes(const lw_isa *isa, lw_window_kind kind, const float *input, size_t length,
+                         size_t inner, float scale, float *output)
+{
+    lw_window_run run = {.kind = kind,
+                         .pixels = 1,
+                         .channels = inner,
+                         .input = input,
+                         .tap_rows = 1,
+                         .tap_columns = length,
+                         .tap_column_step = inner,
+                         .scale = scale};
+    run.output = output;
+    isa->window(&run);
+}
+
+static void reduce_slab(const slabs *s, lw_reduction reduction, const float *input, float *output)
+{
+    const lw_isa *isa = s->kernel->isa;
+    const lw_window_kind kind = lw_window_kind_for(reduction);
+    const float scale = reduction == LW_REDUCE_MEAN ? 1 / (float)s->length : 1;
+    enum { WAYS = 32 };
+    if (s->inner > 1 || s->length < WAYS) {
+        reduce_lanes(isa, kind, input, s->length, s->inner, scale, output);
+        return;
+    }
+    /* One long run: reduce it as WAYS columns, then those with what is left over. */
+    float partial[2 * WAYS];
+    const size_t left = s->length % WAYS;
+    reduce_lanes(isa, kind, input, s->length / WAYS, WAYS, 1, partial);
+    memcpy(partial + WAYS, input + s->length - left, left * sizeof *input);
+    reduce_lanes(isa, kind, partial, WAYS + left, 1, scale, output);
+}
+
+static void reduce(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
+                   char *scratch)
+{
+    (void)scratch;
+    const slabs s = slabs_of(self, call);
+    for (size_t i = first; i < end; i++)
+        reduce_slab(&s, s.kernel->op.reduction, s.input + i * s.length * s.inner,
+                    s.output + i * s.inner);
+}
+
+/* output = input (op) the slab's `inner` figures. */
+static void apply_figures(const slabs *s, lw_arithmetic arithmetic, const float *input,
+                          const float *figures, float *output)
+{
+    const bool one_run = s->inner == 1;
+    const size_t run = one_run ? s->length : s->inner;
+    for (size_t at = 0; at < s->length * s->inner; at += run)
+        s->kernel->isa->arithmetic(arithmetic, (lw_operand){input + at, 1},
+                                   (lw_operand){figures, !one_run}, run, output + at);
+}
+
+static void softmax(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
+                    char *scratch)
+{
+    const slabs s = slabs_of(self, call);
+    const size_t size = s.length * s.inner;
+    float *largest = (float *)scratch;
+    float *sums = largest + s.inner;
+    for (size_t i = first; i < end; i++) {
+        const float *input = s.input + i * size;
+        float *output = s.output + i * size;
+        reduce_slab(&s, LW_REDUCE_MAX, input, largest);
+        apply_figures(&s, LW_SUBTRACT, input, largest, output);
+        s.kernel->isa->activate(&(lw_activation){LW_EXP, 0, 0}, output, size, output);
+        reduce_slab(&s, LW_REDUCE_SUM, output, sums);
+        if (!s.kernel->op.logarithm) {
+            apply_figures(&s, LW_DIVIDE, output, sums, output);
+            continue;
+        }
+        for (size_t j = 0; j < s.inner; j++)
+            sums[j] = logf(sums[j]);
+        apply_figures(&s, LW_SUBTRACT, input, largest, output);
+        apply_figures(&s, LW_SUBTRACT, output, sums, output);
+    }
+}
+
+static void lrn(const lw_kernel *self, const lw_call *call, size_t first, size_t end, char *scratch)
+{
+    (void)scratch;
+    const slabs s = slabs_of(self, call);
+    const lw_lrn p = s.kernel->op.lrn;
+    const int64_t size = (int64_t)(s.length * s.inner);
+    const int64_t reach = (int64_t)s.length - 1;
+    const float weight = p.alpha / (float)p.size;
+    for (size_t i = first; i < end; i++) {
+        const float *restrict x = s.input + i * (size_t)size;
+        float *restrict y = s.output + i * (size_t)size;
+        memset(y, 0, (size_t)size * sizeof *y);
+        for (int64_t d = -LW_MIN((p.size - 1) / 2, reach); d <= LW_MIN(p.size / 2, reach); d++) {
+            const int64_t shift = d * (int64_t)s.inner;
+            for (int64_t j = LW_MAX(-shift, 0); j < LW_MIN(size, size - shift); j++)
+                y[j] += x[j + shift] * x[j + shift];
+        }
+        if (p.beta == 0.75F) { /* nearly every network's, and two square roots instead of a power */
+            for (int64_t j = 0; j < size; j++) {
+                const float root = sqrtf(p.bias + weight * y[j]);
+                y[j] = x[j] / (root * sqrtf(root));
+            }
+        } else {
+            for (int64_t j = 0; j < size; j++)
+                y[j] = x[j] / powf(p.bias + weight * y[j], p.beta);
+        }
+    }
+}
+
+static lw_status prepare(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                         lw_range_fn *work, lw_kernel **out, lw_error *err)
+{
+    const lw_shape *shape = &request->ops->inputs[0].shape;
+    if (!lw_simple_kernel_create(cpu, request, sizeof(lw_simple_kernel), (size_t)shape->dims[0],
+                                 work, out))
+        return lw_out_of_memory(err);
+    (*out)->unit_cost = (double)lw_shape_count(shape) * (work == reduce ? 0.2 : 3);
+    (*out)->scratch_bytes = 2 * (size_t)shape->dims[2] * sizeof(float);
+    return LW_OK;
+}
+
+lw_status lw_prepare_reduce(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                            lw_kernel **out, lw_error *err)
+{
+    return prepare(cpu, request, reduce, out, err);
+}
+
+lw_status lw_prepare_softmax(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                             lw_kernel **out, lw_error *err)
+{
+    return prepare(cpu, request, softmax, out, err);
+}
+
+lw_status lw_prepare_lrn(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                         lw_kernel **out, lw_error *err)
+{
+    return prepare(cpu, request, lrn, out, err);
+}

@@ -1,0 +1,89 @@
+#include "tensor_ops/cpu/stage.h"
+
+#include <math.h>
+#include <string.h>
+
+static lw_image image_of(const lw_shape *shape)
+{
+    return (lw_image){(size_t)shape->dims[1], (size_t)shape->dims[2], (size_t)shape->dims[3]};
+}
+
+void lw_stage_drop_activation(lw_stage *stage)
+{
+    stage->low = -INFINITY;
+    stage->high = INFINITY;
+    stage->after = (lw_activation){LW_IDENTITY, 0, 0};
+}
+
+void *lw_stage_create(lw_pool *pool, size_t size, const lw_isa *isa, const lw_op *op)
+{
+    lw_stage *stage = lw_pool_alloc(pool, 1, size);
+    if (!stage)
+        return NULL;
+    stage->isa = isa;
+    stage->in = image_of(&op->inputs[0].shape);
+    stage->out = image_of(&op->output.shape);
+    stage->row_multiple = 1;
+    stage->band = lw_ceil_div((size_t)16 << 10, lw_row_values(&stage->out));
+    lw_stage_drop_activation(stage);
+    if (op->activation.function == LW_CLAMP) {
+        stage->low = op->activation.a;
+        stage->high = op->activation.b;
+    } else {
+        stage->after = op->activation;
+    }
+    return stage;
+}
+
+float *lw_padded_bias(lw_pool *pool, const lw_op *op)
+{
+    const size_t channels = (size_t)op->output.shape.dims[3];
+    float *bias = lw_pool_alloc(pool, channels + LW_MAX_LANES, sizeof *bias);
+    if (bias && op->conv.bias)
+        memcpy(bias, op->conv.bias, channels * sizeof *bias);
+    return bias;
+}
+
+void lw_window_reads(const lw_window *window, size_t extent, size_t from, size_t to, size_t *first,
+                     size_t *last)
+{
+    const int64_t final_tap = lw_window_start(window, to) + lw_window_span(window) - 1;
+    *first = (size_t)lw_clamp(lw_window_start(window, from), 0, (int64_t)extent - 1);
+    *last = (size_t)lw_clamp(final_tap, 0, (int64_t)extent - 1);
+}
+
+static lw_range coded_range(const lw_image *image, const char *data, size_t index)
+{
+    lw_range range = {0, 0};
+    for (size_t y = 0; y < image->height; y++) {
+        const lw_range row =
+            ((const lw_coded_row *)(data + lw_coded_row_offset(image, index, y)))->range;
+        range.lowest = LW_MIN(row.lowest, range.lowest);
+        if (row.magnitude > range.magnitude || isnan(row.magnitude))
+            range.magnitude = row.magnitude;
+    }
+    return range;
+}
+
+lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t index)
+{
+    const lw_image *in = &stage->in;
+    lw_range_memo *memo = job->memo;
+    if (memo->image != index) {
+        memo->image = index;
+        memo->range = job->input.coded
+                          ? coded_range(in, job->input.data, index)
+                          : stage->isa->range(lw_float_row(job->input, in, index * in->height),
+                                              in->height * lw_row_values(in));
+    }
+    return memo->range;
+}
+
+lw_coding lw_coding_for(float magnitude, float top)
+{
+    if (!isfinite(magnitude))
+        return (lw_coding){0, 0, NAN};
+    if (magnitude < 1e-30F)
+        return (lw_coding){0, 0, 0};
+    return (lw_coding){top / magnitude, 0, magnitude / top};
+}

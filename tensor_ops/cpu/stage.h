@@ -1,0 +1,117 @@
+/*
+ * A stage turns rows of NHWC images into rows of NHWC images. The images of a call are treated as
+ * one tall image, so a run of rows may cross from one to the next. pipeline.c strings stages up.
+ */
+#ifndef LW_TENSOR_OPS_CPU_STAGE_H
+#define LW_TENSOR_OPS_CPU_STAGE_H
+
+#include "base/arith.h"
+#include "tensor_ops/cpu/cpu.h"
+
+typedef struct lw_image {
+    size_t height, width, channels;
+} lw_image;
+
+/* Rows from `first` on. Coded rows (see lw_coded_row) always come as a whole tensor. */
+typedef struct lw_rows {
+    const void *data;
+    size_t first;
+    bool coded;
+} lw_rows;
+
+/* The range of the image that a worker last asked about. */
+typedef struct lw_range_memo {
+    size_t image;
+    lw_range range;
+} lw_range_memo;
+
+typedef struct lw_stage_job {
+    lw_rows input;
+    size_t first_row, end_row;
+    size_t first_channel, end_channel; /* all of them, unless the stage splits channels */
+    float *output;                     /* at the start of `first_row` */
+    const float *residual;             /* likewise; may be NULL */
+    char *scratch;
+    lw_range_memo *memo;
+} lw_stage_job;
+
+typedef struct lw_stage lw_stage;
+struct lw_stage {
+    void (*run)(const lw_stage *self, const lw_stage_job *job);
+    /* The input rows that an image's output row reads. Neither falls as `row` rises. */
+    void (*reads)(const lw_stage *self, size_t row, size_t *first, size_t *last);
+    size_t (*scratch_bytes)(const lw_stage *self, size_t rows); /* may be NULL */
+
+    const lw_isa *isa;
+    lw_image in, out;
+    size_t row_multiple;          /* jobs start at a multiple of this within an image */
+    size_t band;                  /* the rows in a job that suits the caches */
+    bool splits_channels;         /* on panels' edges */
+    float low, high;              /* the clamp that it applies itself... */
+    lw_activation after;          /* ...or the function that the pipeline applies to its rows */
+    double image_cost, call_cost; /* as in lw_kernel */
+    char method[40];
+};
+
+/* A zeroed struct of `size` bytes that starts with a stage for `op`, or NULL. */
+void *lw_stage_create(lw_pool *pool, size_t size, const lw_isa *isa, const lw_op *op);
+
+/* Makes the stage leave its results as they are, for a later one to finish. */
+void lw_stage_drop_activation(lw_stage *stage);
+
+/* The op's bias or zeros, each group's padded for whole vectors; NULL when memory is short. */
+float *lw_padded_bias(lw_pool *pool, const lw_op *op);
+
+/* For `reads`: the input rows under windows `from` to `to`, clamped to the image. */
+void lw_window_reads(const lw_window *window, size_t extent, size_t from, size_t to, size_t *first,
+                     size_t *last);
+
+static inline size_t lw_row_values(const lw_image *image)
+{
+    return image->width * image->channels;
+}
+
+static inline const float *lw_float_row(lw_rows rows, const lw_image *image, size_t row)
+{
+    return (const float *)rows.data + (row - rows.first) * lw_row_values(image);
+}
+
+/* Each image starts where its floats would, and its coded rows follow without gaps. */
+static inline size_t lw_coded_row_offset(const lw_image *image, size_t index, size_t y)
+{
+    const size_t values = lw_row_values(image);
+    return index * image->height * values * sizeof(float) + y * lw_coded_row_bytes(values);
+}
+
+/* Row `y` of image `index` from value `at` on, to be multiplied by `gain`. */
+static inline lw_source lw_row_source(lw_rows rows, const lw_image *image, size_t index, size_t y,
+                                      size_t at, float gain)
+{
+    if (!rows.coded)
+        return (lw_source){lw_float_row(rows, image, index * image->height + y) + at, gain, false};
+    const lw_coded_row *header =
+        (const lw_coded_row *)((const char *)rows.data + lw_coded_row_offset(image, index, y));
+    return (lw_source){(const int16_t *)(header + 1) + at, gain * header->scale, true};
+}
+
+/* The range of one of a job's input images, all of which must be at hand. */
+lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t index);
+
+/* How real values are stored: value * gain + zero. `scale` undoes the gain. */
+typedef struct lw_coding {
+    float gain, zero, scale;
+} lw_coding;
+
+/* Maps magnitudes onto 0..`top`. NaN and infinity give a scale of NaN, so they are not lost. */
+lw_coding lw_coding_for(float magnitude, float top);
+
+/* The stages. Each returns NULL when memory is short. */
+lw_stage *lw_direct_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op);
+lw_stage *lw_winograd_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op, int tile);
+lw_stage *lw_depthwise_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op);
+lw_stage *lw_pooling_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op);
+
+/* Follows a direct stage that gave only the rows or columns that perforation keeps. */
+lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *direct, const lw_op *op);
+
+#endif

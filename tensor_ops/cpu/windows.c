@@ -1,0 +1,149 @@
+/* Depthwise convolution and pooling. Neither pads: a window at an edge just has fewer taps. */
+#include <stdio.h>
+
+#include "tensor_ops/cpu/stage.h"
+
+/* The taps of one window position that fall on the image. */
+typedef struct taps {
+    size_t first, count;
+    size_t start;   /* the input index of the first */
+    size_t divisor; /* this axis's factor in a mean's divisor */
+    size_t alike;   /* how many positions from here on have the same taps */
+} taps;
+
+typedef struct window_stage {
+    lw_stage stage;
+    lw_window rows, columns;
+    lw_window_kind kind;
+    taps *row_taps, *column_taps;
+    float *weights, *bias; /* weights are [rows][columns][padded channels] */
+    size_t padded_channels;
+} window_stage;
+
+/* How many of a window's taps come before input index `limit`. */
+static size_t taps_before(const lw_window *window, int64_t start, int64_t limit)
+{
+    const int64_t reach = LW_MAX(limit - start, 0);
+    return (size_t)LW_MIN((reach + window->dilation - 1) / window->dilation, window->size);
+}
+
+static taps *list_taps(lw_pool *pool, const lw_window *window, size_t extent, size_t positions,
+                       bool count_padding)
+{
+    taps *list = lw_pool_alloc(pool, positions, sizeof *list);
+    for (size_t i = positions; list && i-- > 0;) {
+        const int64_t start = lw_window_start(window, i);
+        taps *t = &list[i];
+        t->first = taps_before(window, start, 0);
+        t->count = taps_before(window, start, (int64_t)extent) - t->first;
+        t->start =
+            (size_t)lw_clamp(start + (int64_t)t->first * window->dilation, 0, (int64_t)extent - 1);
+        t->divisor = count_padding ? taps_before(window, start, (int64_t)extent + window->pad_after)
+                                   : t->count;
+        const bool whole = t->count == (size_t)window->size;
+        t->alike = whole && i + 1 < positions && t[1].count == t->count ? t[1].alike + 1 : 1;
+        if (t->count == 0)
+            t->first = 0;
+    }
+    return list;
+}
+
+static void run_row(const window_stage *w, const lw_stage_job *job, size_t row, lw_window_run *run)
+{
+    const lw_stage *stage = &w->stage;
+    const taps *rows = &w->row_taps[row % stage->out.height];
+    const size_t top = row / stage->out.height * stage->in.height;
+    const float *input = lw_float_row(job->input, &stage->in, top + rows->start);
+    run->tap_rows = rows->count;
+    for (size_t x = 0; x < stage->out.width; x += run->pixels) {
+        const taps *columns = &w->column_taps[x];
+        const size_t at = ((row - job->first_row) * stage->out.width + x) * run->channels;
+        run->pixels = columns->alike;
+        run->tap_columns = columns->count;
+        run->input = input + columns->start * run->channels;
+        run->output = job->output + at;
+        if (w->weights) {
+            run->weights = w->weights + rows->first * run->weight_row_step +
+                           columns->first * run->weight_column_step;
+            run->finish.addend = job->residual ? job->residual + at : NULL;
+        } else {
+            run->scale = 1 / (float)LW_MAX(rows->divisor * columns->divisor, 1);
+        }
+        stage->isa->window(run);
+    }
+}
+
+static void run(const lw_stage *self, const lw_stage_job *job)
+{
+    const window_stage *w = (const window_stage *)self;
+    const size_t channels = self->in.channels;
+    lw_window_run run = {
+        .kind = w->kind,
+        .channels = channels,
+        .pixel_step = (size_t)w->columns.stride * channels,
+        .tap_row_step = (size_t)w->rows.dilation * lw_row_values(&self->in),
+        .tap_column_step = (size_t)w->columns.dilation * channels,
+        .weight_row_step = (size_t)w->columns.size * w->padded_channels,
+        .weight_column_step = w->padded_channels,
+        .finish = {w->bias, NULL, self->low, self->high},
+    };
+    for (size_t row = job->first_row; row < job->end_row; row++)
+        run_row(w, job, row, &run);
+}
+
+static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
+{
+    lw_window_reads(&((const window_stage *)self)->rows, self->in.height, row, row, first, last);
+}
+
+static window_stage *create(lw_pool *pool, const lw_isa *isa, const lw_op *op, const char *name,
+                            const lw_pooling *shape)
+{
+    window_stage *w = lw_stage_create(pool, sizeof *w, isa, op);
+    if (!w)
+        return NULL;
+    lw_stage *stage = &w->stage;
+    w->rows = shape->rows;
+    w->columns = shape->columns;
+    w->row_taps =
+        list_taps(pool, &w->rows, stage->in.height, stage->out.height, shape->count_padding);
+    w->column_taps =
+        list_taps(pool, &w->columns, stage->in.width, stage->out.width, shape->count_padding);
+    stage->run = run;
+    stage->reads = reads;
+    stage->image_cost = (double)(stage->out.height * lw_row_values(&stage->out)) *
+                        (double)(w->rows.size * w->columns.size) / 10;
+    snprintf(stage->method, sizeof stage->method, "%s %dx%d", name, (int)w->rows.size,
+             (int)w->columns.size);
+    return w->row_taps && w->column_taps ? w : NULL;
+}
+
+lw_stage *lw_pooling_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op)
+{
+    static const char *const names[] = {
+        [LW_REDUCE_MAX] = "max pool", [LW_REDUCE_MEAN] = "mean pool", [LW_REDUCE_MIN] = "min pool"};
+    window_stage *w = create(pool, isa, op, names[op->pool.reduction], &op->pool);
+    if (w)
+        w->kind = lw_window_kind_for(op->pool.reduction);
+    return (lw_stage *)w;
+}
+
+lw_stage *lw_depthwise_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op)
+{
+    const lw_pooling shape = {.rows = op->conv.rows, .columns = op->conv.columns};
+    window_stage *w = create(pool, isa, op, "depthwise", &shape);
+    if (!w)
+        return NULL;
+    const size_t channels = w->stage.in.channels;
+    const size_t size = (size_t)(w->rows.size * w->columns.size);
+    w->kind = LW_WINDOW_WEIGHTED;
+    w->padded_channels = lw_round_up(channels, isa->lanes);
+    w->weights = lw_pool_alloc(pool, size, w->padded_channels * sizeof *w->weights);
+    w->bias = lw_padded_bias(pool, op);
+    if (!w->weights || !w->bias)
+        return NULL;
+    for (size_t c = 0; c < channels; c++)
+        for (size_t tap = 0; tap < size; tap++)
+            w->weights[tap * w->padded_channels + c] = op->conv.weights[c * size + tap];
+    return &w->stage;
+}

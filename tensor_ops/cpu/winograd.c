@@ -1,0 +1,250 @@
+#include "tensor_ops/cpu/winograd.h"
+
+#include <stdio.h>
+
+#include "tensor_ops/cpu/cost.h"
+#include "tensor_ops/cpu/pack.h"
+#include "tensor_ops/cpu/stage.h"
+
+#define MOST_TILES 96
+
+typedef struct winograd {
+    lw_stage stage;
+    lw_window rows, columns;
+    size_t tile, points;
+    size_t tile_rows, tile_columns; /* in an image */
+    size_t block_tiles;
+    lw_precision format;
+    float input_top; /* int16: the input magnitude that no transform can push past the limit */
+    lw_packed *weights;
+    float *bias, *zeros;
+
+    /* Scratch holds `points` planes of each of these, in this order. Sizes are in floats. */
+    size_t strip_plane, spread_plane, product_plane, gathered_plane;
+} winograd;
+
+/* Neighbouring tiles of one tile row. */
+typedef struct tile_run {
+    size_t image, y, x, tiles; /* the first output pixel */
+    float scale;
+} tile_run;
+
+typedef struct block {
+    size_t tiles, run_count;
+    tile_run runs[MOST_TILES];
+    size_t starts[MOST_TILES]; /* of each tile in a plane of strips */
+} block;
+
+static size_t spread_row_bytes(const winograd *w)
+{
+    const size_t channels = lw_round_up(w->stage.in.channels, LW_MAX(w->stage.isa->lanes, 2));
+    return channels * lw_value_bytes(w->format);
+}
+
+static void spread_run(const winograd *w, const lw_stage_job *job, tile_run *run, float *strip)
+{
+    const lw_image *in = &w->stage.in;
+    lw_coding coding = {1, 0, 1};
+    if (w->format != LW_FP32)
+        coding = lw_coding_for(lw_input_range(&w->stage, job, run->image).magnitude, w->input_top);
+    run->scale = coding.scale;
+
+    const int64_t left = lw_window_start(&w->columns, run->x);
+    const int64_t right = left + (int64_t)(run->tiles * w->tile + 2);
+    const int64_t first = LW_MAX(left, 0);
+    const int64_t end = LW_MIN(right, (int64_t)in->width);
+    lw_source rows[LW_WINOGRAD_MAX_POINTS];
+    for (size_t i = 0; i < w->points; i++) {
+        const int64_t y = lw_window_start(&w->rows, run->y) + (int64_t)i;
+        rows[i] = y >= 0 && y < (int64_t)in->height
+                      ? lw_row_source(job->input, in, run->image, (size_t)y,
+                                      (size_t)first * in->channels, coding.gain)
+                      : (lw_source){w->zeros, coding.gain, job->input.coded};
+    }
+    w->stage.isa->winograd.spread_rows((int)w->tile, rows, (size_t)(first - left) * in->channels,
+                                       (size_t)(end - first) * in->channels,
+                                       (size_t)(right - end) * in->channels, strip, w->strip_plane);
+}
+
+/* Cuts tiles `first` to `end` - 1 into runs, and transforms each down its rows. */
+static void spread_block(const winograd *w, const lw_stage_job *job, size_t first, size_t end,
+                         block *b, float *strips)
+{
+    const size_t channels = w->stage.in.channels;
+    const size_t tile_row = first / w->tile_columns;
+    size_t image = tile_row / w->tile_rows;
+    size_t y = tile_row % w->tile_rows * w->tile;
+    size_t column = first % w->tile_columns;
+    b->tiles = b->run_count = 0;
+    for (size_t at = 0; first + b->tiles < end; column = 0) {
+        tile_run *run = &b->runs[b->run_count++];
+        *run = (tile_run){image, y, column * w->tile,
+                          LW_MIN(w->tile_columns - column, end - first - b->tiles), 1};
+        spread_run(w, job, run, strips + at);
+        for (size_t t = 0; t < run->tiles; t++, at += w->tile * channels)
+            b->starts[b->tiles++] = at;
+        at += 2 * channels;
+        y += w->tile;
+        if (y >= w->stage.out.height) {
+            y = 0;
+            image++;
+        }
+    }
+}
+
+static void gather_block(const winograd *w, const lw_stage_job *job, const block *b,
+                         const float *gathered, size_t padded_channels)
+{
+    const lw_image *out = &w->stage.out;
+    for (const tile_run *run = b->runs; run < b->runs + b->run_count; run++) {
+        const size_t row = run->image * out->height + run->y - job->first_row;
+        const size_t at = (row * out->width + run->x) * out->channels + job->first_channel;
+        const lw_winograd_rows rows = {
+            .planes = gathered,
+            .plane_stride = w->gathered_plane,
+            .plane_pixel_step = padded_channels,
+            .rows = LW_MIN(w->tile, out->height - run->y),
+            .pixels = LW_MIN(run->tiles * w->tile, out->width - run->x),
+            .channels = job->end_channel - job->first_channel,
+            .scale = run->scale,
+            .finish = {w->bias + job->first_channel, job->residual ? job->residual + at : NULL,
+                       w->stage.low, w->stage.high},
+            .output = job->output + at,
+            .row_step = lw_row_values(out),
+            .pixel_step = out->channels,
+        };
+        w->stage.isa->winograd.gather_rows((int)w->tile, &rows);
+        gathered += run->tiles * w->tile * padded_channels;
+    }
+}
+
+static void run_block(const winograd *w, const lw_stage_job *job, size_t first, size_t end)
+{
+    const lw_isa *isa = w->stage.isa;
+    float *strips = (float *)job->scratch;
+    float *spread = strips + w->points * w->strip_plane;
+    float *products = spread + w->points * w->spread_plane;
+    float *gathered = products + w->points * w->product_plane;
+    const size_t padded_channels = lw_round_up(job->end_channel - job->first_channel, isa->lanes);
+
+    block b;
+    spread_block(w, job, first, end, &b, strips);
+    lw_product product = {.rows = b.tiles,
+                          .first_column = job->first_channel,
+                          .end_column = job->end_channel,
+                          .output_pitch = padded_channels,
+                          .input_pitch = spread_row_bytes(w)};
+    for (size_t i = 0; i < w->points; i++) {
+        isa->winograd.spread_columns((int)w->tile, strips + i * w->strip_plane, b.starts, b.tiles,
+                                     w->stage.in.channels, w->format, (char *)spread,
+                                     product.input_pitch, w->spread_plane * sizeof(float));
+        for (size_t j = 0; j < w->points; j++) {
+            product.weights = &w->weights[i * w->points + j];
+            product.input = (const char *)(spread + j * w->spread_plane);
+            product.output = products + j * w->product_plane;
+            isa->product(&product);
+        }
+        isa->winograd.gather_columns((int)w->tile, products, w->product_plane, b.tiles,
+                                     padded_channels, gathered + i * w->gathered_plane);
+    }
+    gather_block(w, job, &b, gathered, padded_channels);
+}
+
+static size_t tiles_before(const winograd *w, size_t row)
+{
+    const size_t height = w->stage.out.height;
+    return (row / height * w->tile_rows + row % height / w->tile) * w->tile_columns;
+}
+
+static void run(const lw_stage *self, const lw_stage_job *job)
+{
+    const winograd *w = (const winograd *)self;
+    const size_t end = tiles_before(w, job->end_row);
+    size_t first = tiles_before(w, job->first_row);
+    const size_t step = lw_even_block(end - first, w->block_tiles);
+    for (; first < end; first += step)
+        run_block(w, job, first, LW_MIN(first + step, end));
+}
+
+static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
+{
+    const winograd *w = (const winograd *)self;
+    const size_t top = row / w->tile * w->tile;
+    lw_window_reads(&w->rows, self->in.height, top, top + w->tile - 1, first, last);
+}
+
+static size_t scratch_bytes(const lw_stage *self, size_t rows)
+{
+    (void)rows;
+    const winograd *w = (const winograd *)self;
+    return (w->strip_plane + w->spread_plane + w->product_plane + w->gathered_plane) * w->points *
+           sizeof(float);
+}
+
+/* An odd number of cache lines, so that the planes do not fight over the same cache sets. */
+static size_t plane_size(size_t floats)
+{
+    const size_t line = LW_CACHE_LINE / sizeof(float);
+    return (lw_ceil_div(floats + LW_MAX_LANES, line) | 1) * line;
+}
+
+/* Small weights stay in cache, so a block can be small too. Large ones want many tiles a pass. */
+static size_t choose_block_tiles(const winograd *w)
+{
+    const size_t weight_bytes = lw_packed_bytes(w->weights) * w->points * w->points;
+    if (weight_bytes <= (size_t)256 << 10)
+        return 24;
+    return weight_bytes <= (size_t)1 << 20 ? 36 : 72;
+}
+
+static void lay_out_scratch(winograd *w)
+{
+    const size_t tiles = w->block_tiles;
+    const size_t runs = LW_MIN(tiles, tiles / w->tile_columns + 2);
+    const size_t padded_channels = w->weights->padded_columns;
+    w->strip_plane = plane_size((tiles * w->tile + 2 * runs) * w->stage.in.channels);
+    w->spread_plane = plane_size(tiles * spread_row_bytes(w) / sizeof(float));
+    w->product_plane = plane_size(tiles * padded_channels);
+    w->gathered_plane = plane_size(tiles * w->tile * padded_channels);
+}
+
+lw_stage *lw_winograd_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op, int tile)
+{
+    winograd *w = lw_stage_create(pool, sizeof *w, isa, op);
+    if (!w)
+        return NULL;
+    lw_stage *stage = &w->stage;
+    const bool integers = op->knobs.precision == LW_INT8 || op->knobs.precision == LW_INT16;
+    /* Inputs and weights share the 31 bits of a sum; the longer it is, the fewer each gets. */
+    const float limit = stage->in.channels <= 64 ? INT16_MAX : INT16_MAX / 2.0F;
+    w->rows = op->conv.rows;
+    w->columns = op->conv.columns;
+    w->tile = (size_t)tile;
+    w->points = w->tile + 2;
+    w->tile_rows = lw_ceil_div(stage->out.height, w->tile);
+    w->tile_columns = lw_ceil_div(stage->out.width, w->tile);
+    w->format = integers ? LW_INT16 : LW_FP32;
+    w->input_top = 0.999F * limit / (float)lw_winograd_growth(tile);
+    w->weights = lw_winograd_weights(pool, isa, op, tile, w->format, limit);
+    w->bias = lw_padded_bias(pool, op);
+    w->zeros = lw_pool_alloc(pool, lw_row_values(&stage->in), sizeof *w->zeros);
+    if (!w->weights || !w->bias || !w->zeros)
+        return NULL;
+    w->block_tiles = choose_block_tiles(w);
+    lay_out_scratch(w);
+
+    const lw_cost cost = lw_conv_cost(op, tile);
+    const size_t band_tile_rows = LW_MAX(w->block_tiles / w->tile_columns, 1);
+    stage->run = run;
+    stage->reads = reads;
+    stage->scratch_bytes = scratch_bytes;
+    stage->row_multiple = w->tile;
+    stage->band =
+        band_tile_rows / w->tile_rows * stage->out.height + band_tile_rows % w->tile_rows * w->tile;
+    stage->splits_channels = true;
+    stage->image_cost = cost.per_image;
+    stage->call_cost = cost.per_call;
+    snprintf(stage->method, sizeof stage->method, "winograd F(%d,3) %s", tile,
+             lw_precision_name(w->format));
+    return stage;
+}

@@ -1,0 +1,101 @@
+#include <math.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "tensor_ops/cpu/pack.h"
+#include "tensor_ops/cpu/winograd.h"
+#include "tensor_ops/cpu/winograd_points.h"
+
+typedef float filter_transform[LW_WINOGRAD_MAX_POINTS][3];
+
+/* Evaluates a filter at each point, divided by what the input transform multiplies it by there. */
+static void make_transform(size_t tile, filter_transform rows)
+{
+    const lw_winograd_points *points = &lw_winograd_point_sets[tile / 2 - 1];
+    memset(rows, 0, sizeof(filter_transform));
+    rows[0][0] = (float)(1 / points->all[0]);
+    for (size_t k = 0; k < tile / 2; k++) {
+        const double square = points->pair[k] * points->pair[k];
+        double divisor = 0;
+        for (size_t power = 0; power < tile / 2; power++)
+            divisor += 2 * square * points->others[k][power] * pow(square, (double)power);
+        for (int tap = 0; tap < 3; tap++) {
+            rows[2 * k + 1][tap] = (float)(pow(points->pair[k], tap) / divisor);
+            rows[2 * k + 2][tap] = (float)(pow(-points->pair[k], tap) / divisor);
+        }
+    }
+    rows[tile + 1][2] = 1;
+}
+
+static double sum_of_magnitudes(const double *coefficients, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += fabs(coefficients[i]);
+    return sum;
+}
+
+double lw_winograd_growth(int tile)
+{
+    const size_t pairs = (size_t)tile / 2;
+    const lw_winograd_points *points = &lw_winograd_point_sets[pairs - 1];
+    double growth = sum_of_magnitudes(points->all, pairs + 1);
+    for (size_t k = 0; k < pairs; k++)
+        growth = fmax(growth, sum_of_magnitudes(points->others[k], pairs) * (1 + points->pair[k]));
+    return growth * growth;
+}
+
+/* `taps` is three runs of `count` values. */
+static void mix_taps(const float *factors, const float *taps, size_t count, float *out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] =
+            factors[0] * taps[i] + factors[1] * taps[count + i] + factors[2] * taps[2 * count + i];
+}
+
+/* One panel of filters, as [9 taps][height][width]. */
+static void gather_taps(const lw_op *op, const lw_packed *layout, size_t column, float *taps)
+{
+    const size_t channels = (size_t)op->inputs[0].shape.dims[3];
+    const size_t width = lw_packed_panel_width(layout, column);
+    const size_t panel = lw_packed_height(layout) * width;
+    memset(taps, 0, 9 * panel * sizeof *taps);
+    for (size_t tap = 0; tap < 9; tap++)
+        for (size_t c = 0; c < channels; c++)
+            for (size_t f = 0; f < LW_MIN(width, layout->columns - column); f++)
+                taps[tap * panel + c * width + f] =
+                    op->conv.weights[((column + f) * channels + c) * 9 + tap];
+}
+
+lw_packed *lw_winograd_weights(lw_pool *pool, const lw_isa *isa, const lw_op *op, int tile,
+                               lw_precision format, float int16_limit)
+{
+    const size_t points = (size_t)tile + 2;
+    const size_t depth =
+        lw_ceil_div((size_t)op->inputs[0].shape.dims[3] * lw_value_bytes(format), LW_WORD);
+    const lw_packed layout = lw_packed_layout(isa, format, depth, (size_t)op->output.shape.dims[3]);
+    lw_packed *matrices = lw_packed_create(pool, &layout, points * points);
+    lw_pool temporary = {0};
+    float *taps = lw_pool_alloc(&temporary, lw_packed_height(&layout),
+                                (9 + 3 + 1) * isa->panel_width * sizeof *taps);
+    filter_transform transform;
+    make_transform((size_t)tile, transform);
+
+    for (size_t column = 0; matrices && taps && column < layout.columns;) {
+        const size_t width = lw_packed_panel_width(&layout, column);
+        const size_t panel = lw_packed_height(&layout) * width;
+        float *filter_row = taps + 9 * panel;
+        float *at_point = filter_row + 3 * panel;
+        gather_taps(op, &layout, column, taps);
+        for (size_t i = 0; i < points; i++) {
+            mix_taps(transform[i], taps, 3 * panel, filter_row);
+            for (size_t j = 0; j < points; j++) {
+                mix_taps(transform[j], filter_row, panel, at_point);
+                lw_pack_panel(isa, &matrices[i * points + j], column, at_point, int16_limit);
+            }
+        }
+        column += width;
+    }
+    lw_pool_release(&temporary);
+    return taps ? matrices : NULL;
+}

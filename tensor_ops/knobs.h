@@ -1,0 +1,72 @@
+/* The approximation knobs: their names in config files, and what each one leaves out. */
+#ifndef LW_TENSOR_OPS_KNOBS_H
+#define LW_TENSOR_OPS_KNOBS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "leeway/status.h"
+
+/* A precision is a permission: a backend may always compute more exactly. */
+typedef enum lw_precision { LW_FP32, LW_FP16, LW_INT16, LW_INT8 } lw_precision;
+
+typedef enum lw_skip {
+    LW_SKIP_NOTHING,
+    LW_PERFORATE_COLUMNS,
+    LW_PERFORATE_ROWS,
+    LW_SAMPLE_FILTER,
+    LW_SAMPLE_REDUCTION,
+} lw_skip;
+
+/* Zeroed knobs are exact. */
+typedef struct lw_knobs {
+    lw_precision precision;
+    lw_skip skip;
+    int rate, offset;  /* perforation and filter sampling leave out one in `rate` */
+    int skipped_share; /* reduction sampling, in percent */
+} lw_knobs;
+
+/* The kinds of op that differ in the knobs they take. */
+typedef enum lw_knob_target {
+    LW_TARGET_CONV = 1,
+    LW_TARGET_GROUP_CONV = 2,
+    LW_TARGET_PRODUCT = 4,
+    LW_TARGET_REDUCTION = 8,
+    LW_TARGET_OTHER = 16,
+} lw_knob_target;
+
+bool lw_is_knob_name(const char *word);
+const char *lw_precision_name(lw_precision precision);
+
+/* Applies one op's `name id` pairs, in order, to zeroed knobs. `*seen` starts at 0. */
+lw_status lw_knobs_apply(lw_knobs *knobs, unsigned *seen, lw_knob_target target, const char *name,
+                         int64_t id, lw_error *err);
+
+bool lw_knobs_equal(const lw_knobs *a, const lw_knobs *b);
+
+/* Whether perforation leaves out `index` of `extent`. A lone row or column is always computed. */
+static inline bool lw_is_perforated(const lw_knobs *knobs, size_t index, size_t extent)
+{
+    return extent > 1 && index % (size_t)knobs->rate == (size_t)knobs->offset;
+}
+
+/* Whether tap `tap` of `taps` is dropped from input channel `channel`. */
+static inline bool lw_is_tap_dropped(const lw_knobs *knobs, size_t channel, size_t tap, size_t taps)
+{
+    if (knobs->skip != LW_SAMPLE_FILTER)
+        return false;
+    const size_t rate = (size_t)knobs->rate;
+    const size_t offset = (size_t)knobs->offset;
+    if (taps % rate != 0)
+        return (channel * taps + tap) % rate == offset;
+    return tap % rate == (offset + channel) % rate;
+}
+
+/* What the remaining taps are multiplied by. */
+static inline float lw_tap_scale(const lw_knobs *knobs)
+{
+    return knobs->skip == LW_SAMPLE_FILTER ? (float)knobs->rate / (float)(knobs->rate - 1) : 1;
+}
+
+#endif

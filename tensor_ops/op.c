@@ -1,0 +1,53 @@
+#include "tensor_ops/op.h"
+
+int64_t lw_window_positions(const lw_window *window, int64_t extent)
+{
+    const int64_t room = extent + window->pad_before + window->pad_after - lw_window_span(window);
+    return room < 0 ? 0 : room / window->stride + 1;
+}
+
+double lw_op_macs(const lw_op *op)
+{
+    const lw_shape *input = &op->inputs[0].shape;
+    const double outputs = (double)lw_shape_count(&op->output.shape);
+    if (op->kind == LW_OP_MATMUL)
+        return outputs * (double)input->dims[input->rank - 1];
+    if (op->kind != LW_OP_CONV)
+        return 0;
+    const double taps = (double)op->conv.rows.size * (double)op->conv.columns.size;
+    return outputs * taps * (double)input->dims[3] / (double)op->conv.groups;
+}
+
+const char *lw_op_kind_name(lw_op_kind kind)
+{
+    static const char *const names[] = {
+        [LW_OP_CONV] = "conv",
+        [LW_OP_POOL] = "pool",
+        [LW_OP_MATMUL] = "matmul",
+        [LW_OP_BINARY] = "arithmetic",
+        [LW_OP_ACTIVATION] = "activation",
+        [LW_OP_BATCH_NORM] = "batch norm",
+        [LW_OP_REDUCE] = "reduce",
+        [LW_OP_SOFTMAX] = "softmax",
+        [LW_OP_LRN] = "lrn",
+        [LW_OP_SELECT] = "select",
+        [LW_OP_CONCAT] = "concat",
+    };
+    return names[kind];
+}
+
+size_t lw_conv_weight_count(const lw_op *op)
+{
+    if (op->kind != LW_OP_CONV)
+        return 0;
+    const size_t filter = (size_t)op->inputs[0].shape.dims[3] / op->conv.groups *
+                          (size_t)(op->conv.rows.size * op->conv.columns.size);
+    return filter * (size_t)op->output.shape.dims[3];
+}
+
+bool lw_is_depthwise(const lw_op *op)
+{
+    const int64_t groups = op->kind == LW_OP_CONV ? (int64_t)op->conv.groups : 0;
+    return groups > 1 && groups == op->inputs[0].shape.dims[3] &&
+           groups == op->output.shape.dims[3];
+}
