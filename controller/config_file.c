@@ -1,0 +1,263 @@
+#include "controller/config_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/arith.h"
+#include "base/text.h"
+
+enum { FORMAT_VERSION = 1 };
+static const char opening[] = "+++++";
+static const char closing[] = "-----";
+
+static const lw_config_op_type op_types[] = {
+    {"conv", LW_TARGET_CONV},          {"group_conv", LW_TARGET_GROUP_CONV},
+    {"mul", LW_TARGET_PRODUCT},        {"add", LW_TARGET_OTHER},
+    {"batchnorm", LW_TARGET_OTHER},    {"relu", LW_TARGET_OTHER},
+    {"clipped_relu", LW_TARGET_OTHER}, {"tanh", LW_TARGET_OTHER},
+    {"pool_max", LW_TARGET_OTHER},     {"pool_mean", LW_TARGET_OTHER},
+    {"pool_min", LW_TARGET_OTHER},     {"softmax", LW_TARGET_OTHER},
+    {"fft", LW_TARGET_OTHER},          {"reduce", LW_TARGET_REDUCTION},
+    {"projectiveT", LW_TARGET_OTHER},  {"map1", LW_TARGET_OTHER},
+    {"map2", LW_TARGET_OTHER},         {"map3", LW_TARGET_OTHER},
+};
+
+typedef struct parser {
+    lw_text text;
+    lw_config_file *file;
+    lw_error *err;
+} parser;
+
+#define fail(p, ...) lw_text_fail(&(p)->text, (p)->err, __VA_ARGS__)
+
+static const lw_config_op_type *find_op_type(const char *word)
+{
+    for (size_t i = 0; i < LW_COUNT(op_types); i++)
+        if (strcasecmp(op_types[i].name, word) == 0)
+            return &op_types[i];
+    return NULL;
+}
+
+/* The first word of the next line; NULL at the end of the file. */
+static const char *start_line(parser *p)
+{
+    return lw_text_next_line(&p->text) ? lw_text_next_word(&p->text) : NULL;
+}
+
+static lw_status end_line(parser *p, const char *after)
+{
+    const char *word = lw_text_next_word(&p->text);
+    return word ? fail(p, "unexpected '%s' after %s", word, after) : LW_OK;
+}
+
+static lw_status parse_figure(parser *p, const char *word, const char *what, double *out)
+{
+    if (!word)
+        return fail(p, "the %s is missing (a block starts 'NAME SPEEDUP ENERGY ACCURACY LOSS')",
+                    what);
+    if (lw_parse_number(word, out))
+        return LW_OK;
+    return fail(p, "%s '%s' is not a number%s", what, word,
+                strchr(word, ',') ? " (use a decimal point, and spaces between figures)" : "");
+}
+
+static lw_status parse_header(parser *p, const char *name, lw_config *config)
+{
+    lw_point *point = &config->point;
+    if (strcmp(name, opening) == 0 || strcmp(name, closing) == 0)
+        return fail(p, "expected 'NAME SPEEDUP ENERGY ACCURACY LOSS', found '%s'", name);
+    if (lw_config_find(p->file, name))
+        return fail(p, "duplicate config name '%s'", name);
+    point->index = p->file->count;
+    point->name = lw_pool_string(&p->file->pool, name);
+    if (!point->name)
+        return lw_out_of_memory(p->err);
+
+    const char *speedup = lw_text_next_word(&p->text);
+    LW_TRY(parse_figure(p, speedup, "speedup", &point->speedup));
+    if (point->speedup <= 0)
+        return fail(p, "speedup '%s' is not a positive number", speedup);
+    LW_TRY(parse_figure(p, lw_text_next_word(&p->text), "energy gain", &point->energy));
+    LW_TRY(parse_figure(p, lw_text_next_word(&p->text), "accuracy", &point->accuracy));
+    LW_TRY(parse_figure(p, lw_text_next_word(&p->text), "loss", &point->loss));
+    for (const char *word = NULL; (word = lw_text_next_word(&p->text));) {
+        config->further_figures = lw_pool_grow(&p->file->pool, config->further_figures,
+                                               config->further_count, sizeof(double));
+        if (!config->further_figures)
+            return lw_out_of_memory(p->err);
+        LW_TRY(parse_figure(p, word, "figure", &config->further_figures[config->further_count++]));
+    }
+    return LW_OK;
+}
+
+/* Reads an op's `knob number` pairs, and leaves in `*word` what follows them. */
+static lw_status parse_knobs(parser *p, lw_config_op *op, const char **word)
+{
+    unsigned seen = 0;
+    for (*word = lw_text_next_word(&p->text); *word && !find_op_type(*word);
+         *word = lw_text_next_word(&p->text)) {
+        if (!lw_is_knob_name(*word))
+            return fail(p, "unknown %s '%s'", seen ? "op or knob" : "knob", *word);
+        const char *number = lw_text_next_word(&p->text);
+        int64_t id = 0;
+        if (!number)
+            return fail(p, "knob '%s' lacks its number", *word);
+        if (!lw_parse_integer(number, INT32_MIN, INT32_MAX, &id))
+            return fail(p, "id '%s' of knob '%s' is not a whole number", number, *word);
+        lw_error cause;
+        if (lw_knobs_apply(&op->knobs, &seen, op->type->target, *word, id, &cause) != LW_OK)
+            return fail(p, "%s: %s", op->type->name, cause.message);
+    }
+    return seen ? LW_OK : fail(p, "op '%s' lacks a knob, such as 'fp32 1'", op->type->name);
+}
+
+/* Every block must list the ops of the first. `type` is NULL at the block's end. */
+static lw_status match_baseline(parser *p, const lw_config *config, const lw_config_op_type *type)
+{
+    if (p->file->count == 0)
+        return LW_OK;
+    const lw_config *baseline = p->file->configs;
+    const lw_config_op_type *expected =
+        config->op_count < baseline->op_count ? baseline->ops[config->op_count].type : NULL;
+    if (type == expected)
+        return LW_OK;
+    return fail(
+        p, "blocks '%s' and '%s' describe different networks: op %zu is '%s' there and '%s' here",
+        baseline->point.name, config->point.name, config->op_count + 1,
+        expected ? expected->name : closing, type ? type->name : closing);
+}
+
+static lw_status parse_ops(parser *p, const char *label, lw_config *config)
+{
+    const char *device = lw_text_next_word(&p->text);
+    if (!device)
+        return fail(p, "expected 'gpu' or 'cpu' after '%s'", label);
+    lw_config_op op = {.label = lw_pool_string(&p->file->pool, label),
+                       .line = p->text.line,
+                       .on_gpu = strcasecmp(device, "gpu") == 0};
+    if (!op.on_gpu && strcasecmp(device, "cpu") != 0)
+        return fail(p, "unknown device '%s' after '%s' (expected 'gpu' or 'cpu')", device, label);
+    const char *word = lw_text_next_word(&p->text);
+    if (!word)
+        return fail(p, "expected an op after '%s'", device);
+    while (word) {
+        op.type = find_op_type(word);
+        op.knobs = (lw_knobs){0};
+        if (!op.type)
+            return fail(p, "unknown op '%s'", word);
+        LW_TRY(match_baseline(p, config, op.type));
+        LW_TRY(parse_knobs(p, &op, &word));
+        config->ops = lw_pool_grow(&p->file->pool, config->ops, config->op_count, sizeof op);
+        if (!config->ops || !op.label)
+            return lw_out_of_memory(p->err);
+        config->ops[config->op_count++] = op;
+    }
+    return LW_OK;
+}
+
+static lw_status parse_block(parser *p)
+{
+    const size_t first_line = p->text.line;
+    lw_config config = {0};
+    LW_TRY(end_line(p, opening));
+    const char *word = start_line(p);
+    if (word) {
+        LW_TRY(parse_header(p, word, &config));
+        while ((word = start_line(p)) && strcmp(word, closing) != 0 && strcmp(word, opening) != 0)
+            LW_TRY(parse_ops(p, word, &config));
+    }
+    if (!word || strcmp(word, opening) == 0)
+        return fail(p, "unclosed block '%s' from line %zu: expected '%s' before %s",
+                    config.point.name ? config.point.name : opening, first_line, closing,
+                    word ? "'+++++'" : "the end of the file");
+    LW_TRY(end_line(p, closing));
+    LW_TRY(match_baseline(p, &config, NULL));
+
+    lw_config_file *file = p->file;
+    file->configs = lw_pool_grow(&file->pool, file->configs, file->count, sizeof config);
+    if (!file->configs)
+        return lw_out_of_memory(p->err);
+    file->configs[file->count++] = config;
+    return LW_OK;
+}
+
+static lw_status parse_version(parser *p)
+{
+    const char *word = lw_text_next_word(&p->text);
+    int64_t version = 0;
+    if (!word || !lw_parse_integer(word, 1, INT32_MAX, &version))
+        return fail(p, "'leeway-config' needs a version number, not '%s'", word ? word : "");
+    if (version > FORMAT_VERSION) {
+        (void)fail(p, "format version '%s' needs a newer Leeway; this one reads up to %d", word,
+                   FORMAT_VERSION);
+        return LW_UNSUPPORTED;
+    }
+    return end_line(p, "the version");
+}
+
+static lw_status parse_file(parser *p)
+{
+    const char *word = start_line(p);
+    if (word && strcasecmp(word, "leeway-config") == 0) {
+        LW_TRY(parse_version(p));
+        word = start_line(p);
+    }
+    if (word && strcmp(word, opening) != 0) {
+        if (!lw_parse_number(word, &p->file->baseline_ms) || p->file->baseline_ms < 0)
+            return fail(p, "expected the baseline time in ms or '%s', found '%s'", opening, word);
+        LW_TRY(end_line(p, "the baseline time"));
+        word = start_line(p);
+    }
+    for (; word; word = start_line(p)) {
+        if (strcmp(word, opening) != 0)
+            return fail(p, "expected '%s' to open a block, found '%s'", opening, word);
+        LW_TRY(parse_block(p));
+    }
+    p->text.line = LW_MAX(p->text.line, 1);
+    return p->file->count > 0 ? LW_OK : fail(p, "no config block (one starts with '%s')", opening);
+}
+
+lw_status lw_config_load(const char *path, lw_config_file **out, lw_error *err)
+{
+    *out = NULL;
+    parser p = {.err = err};
+    LW_TRY(lw_text_open(&p.text, path, err));
+    p.file = calloc(1, sizeof *p.file);
+    if (p.file)
+        p.file->path = lw_pool_string(&p.file->pool, path);
+    lw_status status = p.file && p.file->path ? parse_file(&p) : lw_out_of_memory(err);
+    if (status == LW_OK)
+        status = lw_build_fronts(p.file, err);
+    lw_text_close(&p.text);
+    if (status == LW_OK)
+        *out = p.file;
+    else
+        lw_config_destroy(p.file);
+    return status;
+}
+
+void lw_config_destroy(lw_config_file *file)
+{
+    if (file)
+        lw_pool_release(&file->pool);
+    free(file);
+}
+
+size_t lw_config_count(const lw_config_file *file)
+{
+    return file->count;
+}
+
+const lw_point *lw_config_point(const lw_config_file *file, size_t index)
+{
+    return index < file->count ? &file->configs[index].point : NULL;
+}
+
+const lw_config *lw_config_find(const lw_config_file *file, const char *name)
+{
+    for (size_t i = 0; i < file->count; i++)
+        if (strcmp(file->configs[i].point.name, name) == 0)
+            return &file->configs[i];
+    return NULL;
+}

@@ -1,0 +1,172 @@
+#include "controller/deadline_policy.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+/* The share of rounds that may overrun the margin. */
+static const double miss_rate = 0.01;
+
+/* A share of the time still to run that is kept free for drift in the load. */
+static const double drift_margin = 0.03;
+
+/* A config that has not run for this many batches is timed again. */
+enum { STALE_BATCHES = 500 };
+
+struct lw_deadline_policy {
+    lw_pool pool;
+    lw_candidate *candidates; /* `seconds` is the present forecast */
+    size_t count;
+    size_t *last_run; /* for each candidate, the batch */
+    lw_forecast forecast;
+    size_t batch, rounds_in_batch;
+    bool rehearsed;   /* in this batch */
+    double overshoot; /* fixed for a batch */
+    lw_observation pending;
+    size_t round;
+};
+
+lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count, double clock_hz,
+                                    lw_deadline_policy **out, lw_error *err)
+{
+    *out = NULL;
+    lw_deadline_policy *policy = calloc(1, sizeof *policy);
+    if (!policy)
+        return lw_out_of_memory(err);
+    policy->count = count;
+    policy->candidates = lw_pool_copy(&policy->pool, candidates, count, sizeof *candidates);
+    policy->last_run = lw_pool_alloc(&policy->pool, count, sizeof *policy->last_run);
+    lw_config_timing *timings = lw_pool_alloc(&policy->pool, count, sizeof *timings);
+    if (!policy->candidates || !policy->last_run || !timings) {
+        lw_deadline_policy_destroy(policy);
+        return lw_out_of_memory(err);
+    }
+    for (size_t i = 0; i < count; i++) {
+        timings[i].cost = fmax(candidates[i].seconds, 1e-12);
+        /* A gain in accuracy is chance, and no reason to leave the first config. */
+        policy->candidates[i].loss = fmax(candidates[i].loss - candidates[0].loss, 0);
+    }
+    lw_forecast_start(&policy->forecast, timings, count, clock_hz);
+    *out = policy;
+    return LW_OK;
+}
+
+void lw_deadline_policy_destroy(lw_deadline_policy *policy)
+{
+    if (policy)
+        lw_pool_release(&policy->pool);
+    free(policy);
+}
+
+void lw_deadline_policy_start_batch(lw_deadline_policy *policy)
+{
+    policy->batch++;
+    policy->rounds_in_batch = 0;
+    policy->rehearsed = false;
+    policy->overshoot = lw_forecast_overshoot(&policy->forecast, miss_rate);
+}
+
+/* Only the last round's overrun needs a margin: an earlier one is answered by the next decision. */
+static double time_needed(const lw_deadline_policy *policy, size_t candidate, const lw_progress *at)
+{
+    const double samples = (double)at->samples_left * (1 + drift_margin) +
+                           (double)LW_MIN(at->round, at->samples_left) * policy->overshoot;
+    return policy->candidates[candidate].seconds * samples;
+}
+
+/* The next corner of the lower convex hull of (time, loss), towards speed; `from` at its end. */
+static size_t next_on_hull(const lw_deadline_policy *policy, size_t from)
+{
+    const lw_candidate *here = &policy->candidates[from];
+    size_t best = from;
+    double best_slope = INFINITY;
+    for (size_t i = 0; i < policy->count; i++) {
+        const lw_candidate *other = &policy->candidates[i];
+        if (other->seconds >= here->seconds)
+            continue;
+        const double slope = (other->loss - here->loss) / (here->seconds - other->seconds);
+        if (slope < best_slope ||
+            (slope == best_slope && other->seconds < policy->candidates[best].seconds)) {
+            best = i;
+            best_slope = slope;
+        }
+    }
+    return best;
+}
+
+/*
+ * The first corner that fits all the samples left. It runs until the time that it saves lets the
+ * corner before it fit, so a batch mixes two neighbours, and keeps its room to retreat for last.
+ */
+static size_t choose_on_hull(const lw_deadline_policy *policy, const lw_progress *at)
+{
+    size_t corner = 0;
+    while (time_needed(policy, corner, at) > at->deadline - at->elapsed) {
+        const size_t next = next_on_hull(policy, corner);
+        if (next == corner)
+            break;
+        corner = next;
+    }
+    return corner;
+}
+
+/* A last round cannot mix, so a config above the hull may be the best that fits. */
+static size_t choose_for_last_round(const lw_deadline_policy *policy, const lw_progress *at)
+{
+    size_t best = choose_on_hull(policy, at);
+    for (size_t i = 0; i < policy->count; i++)
+        if (policy->candidates[i].loss < policy->candidates[best].loss &&
+            time_needed(policy, i, at) <= at->deadline - at->elapsed)
+            best = i;
+    return best;
+}
+
+/* A stale candidate that could run before `chosen` with time to spare; `chosen` if there is none.
+ */
+static size_t choose_rehearsal(const lw_deadline_policy *policy, const lw_progress *at,
+                               size_t chosen)
+{
+    const double caution = 1.5;
+    const double spare = at->deadline - at->elapsed - time_needed(policy, chosen, at);
+    for (size_t i = 0; !policy->rehearsed && i < policy->count; i++)
+        if (i != chosen && policy->batch - policy->last_run[i] > STALE_BATCHES &&
+            caution * time_needed(policy, i, at) < spare)
+            return i;
+    return chosen;
+}
+
+lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progress *progress)
+{
+    const double load = lw_forecast_load(&policy->forecast);
+    for (size_t i = 0; i < policy->count; i++)
+        policy->candidates[i].seconds =
+            load * lw_forecast_unloaded(&policy->forecast, i, progress->clock_hz);
+
+    const bool last = progress->samples_left <= progress->round;
+    const size_t chosen =
+        last ? choose_for_last_round(policy, progress) : choose_on_hull(policy, progress);
+    const size_t next = last ? choose_rehearsal(policy, progress, chosen) : chosen;
+    policy->rehearsed |= next != chosen;
+    policy->last_run[next] = policy->batch;
+    policy->pending = (lw_observation){.config = next, .clock_hz = progress->clock_hz};
+    policy->round = progress->round;
+
+    const double whole = policy->candidates[chosen].seconds * (double)progress->samples_left;
+    return (lw_decision){
+        .config = policy->candidates[next].config,
+        .rehearsal = next != chosen,
+        .out_of_reach = policy->rounds_in_batch == 0 && whole > progress->deadline,
+    };
+}
+
+void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, double seconds)
+{
+    /* The scrap at the end of a batch has a whole round's overheads, and would mislead. */
+    const bool scrap = policy->rounds_in_batch++ > 0 && 2 * samples <= policy->round;
+    policy->pending.seconds = seconds / (double)samples;
+    if (!scrap)
+        lw_forecast_observe(&policy->forecast, &policy->pending);
+}

@@ -1,0 +1,47 @@
+/*
+ * The `deadline` policy: finish every batch on time, at the least expected loss. A batch runs in
+ * rounds, and the policy is asked before each. It is plain logic, with no clock of its own.
+ */
+#ifndef LW_CONTROLLER_DEADLINE_POLICY_H
+#define LW_CONTROLLER_DEADLINE_POLICY_H
+
+#include <stdbool.h>
+
+#include "controller/forecast.h"
+#include "leeway/status.h"
+
+typedef struct lw_deadline_policy lw_deadline_policy;
+
+typedef struct lw_candidate {
+    size_t config; /* the caller's name for it */
+    double loss;
+    double seconds; /* per sample, measured */
+} lw_candidate;
+
+/* Where a batch stands. Times are in seconds from its start. */
+typedef struct lw_progress {
+    double deadline, elapsed;
+    size_t samples_left;
+    size_t round; /* the samples that run before the next decision */
+    double clock_hz;
+} lw_progress;
+
+typedef struct lw_decision {
+    size_t config;
+    /* Run the round only to time it: the policy is then asked about the same samples again. */
+    bool rehearsal;
+    bool out_of_reach; /* not even the fastest config is expected to finish in time */
+} lw_decision;
+
+/* The first candidate is preferred whenever it fits. They were timed at `clock_hz`. */
+lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count, double clock_hz,
+                                    lw_deadline_policy **out, lw_error *err);
+void lw_deadline_policy_destroy(lw_deadline_policy *policy);
+
+void lw_deadline_policy_start_batch(lw_deadline_policy *policy);
+lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progress *progress);
+
+/* How long the round that was last decided took. */
+void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, double seconds);
+
+#endif
