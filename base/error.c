@@ -14,13 +14,17 @@ __attribute__((format(printf, 3, 0))) static void write_at(lw_error *err, size_t
             *c = '?';
 }
 
+void lw_error_set_list(lw_error *err, const char *format, va_list arguments)
+{
+    if (err)
+        write_at(err, 0, format, arguments);
+}
+
 void lw_error_set(lw_error *err, const char *format, ...)
 {
-    if (!err)
-        return;
     va_list arguments;
     va_start(arguments, format);
-    write_at(err, 0, format, arguments);
+    lw_error_set_list(err, format, arguments);
     va_end(arguments);
 }
 

@@ -2,11 +2,15 @@
 #ifndef LW_BASE_ERROR_H
 #define LW_BASE_ERROR_H
 
+#include <stdarg.h>
+
 #include "leeway/status.h"
 
 #define LW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
-/* All three accept a NULL `err`. */
+/* All accept a NULL `err`. */
+__attribute__((format(printf, 2, 0))) void lw_error_set_list(lw_error *err, const char *format,
+                                                             va_list arguments);
 LW_PRINTF(2) void lw_error_set(lw_error *err, const char *format, ...);
 LW_PRINTF(2) void lw_error_prefix(lw_error *err, const char *format, ...);
 LW_PRINTF(2) void lw_error_append(lw_error *err, const char *format, ...);

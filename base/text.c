@@ -80,3 +80,9 @@ bool lw_parse_integer(const char *word, int64_t low, int64_t high, int64_t *out)
     *out = (int64_t)value;
     return *out >= low && *out <= high;
 }
+
+const char *lw_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}

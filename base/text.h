@@ -36,4 +36,7 @@ bool lw_parse_number(const char *word, double *out);
 /* The same, for a whole number from `low` to `high`. */
 bool lw_parse_integer(const char *word, int64_t low, int64_t high, int64_t *out);
 
+/* An environment variable; NULL if it is unset or empty. */
+const char *lw_environment(const char *name);
+
 #endif

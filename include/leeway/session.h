@@ -111,6 +111,9 @@ LW_API lw_status lw_session_use(lw_session *session, const char *config, lw_erro
 /** Let a policy choose from now on: "deadline", the initial one, or "base", the first config. */
 LW_API lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_error *err);
 
+/** LW_OK if there is a policy of this name, else LW_INVALID and a list of those there are. */
+LW_API lw_status lw_policy_check(const char *policy, lw_error *err);
+
 /**
  * Set the time that a batch may take; 0 removes the deadline. The first time that the "deadline"
  * policy has a deadline, every allowed config is planned and briefly timed. Later changes are free.

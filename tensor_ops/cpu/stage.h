@@ -59,7 +59,7 @@ void *lw_stage_create(lw_pool *pool, size_t size, const lw_isa *isa, const lw_op
 /* Makes the stage leave its results as they are, for a later one to finish. */
 void lw_stage_drop_activation(lw_stage *stage);
 
-/* The op's bias or zeros, each group's padded for whole vectors; NULL when memory is short. */
+/* The op's bias or zeros, padded for whole vectors; NULL when memory is short. */
 float *lw_padded_bias(lw_pool *pool, const lw_op *op);
 
 /* For `reads`: the input rows under windows `from` to `to`, clamped to the image. */

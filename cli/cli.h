@@ -1,0 +1,78 @@
+/* What the subcommands share. */
+#ifndef LW_CLI_H
+#define LW_CLI_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "leeway/leeway.h"
+
+enum { EXIT_BAD_USAGE = 2 };
+
+typedef struct cli_flag {
+    const char *name;
+    const char *argument; /* as the help shows it; NULL for a switch */
+    const char *help;
+    char letter; /* may be 0 */
+} cli_flag;
+
+/* The flags and operands of a command line, in their order. */
+typedef struct cli_word {
+    const cli_flag *flag; /* NULL for an operand */
+    const char *value;    /* "" for a switch */
+} cli_word;
+
+typedef struct cli_command cli_command;
+typedef struct cli_arguments {
+    const cli_command *command;
+    cli_word *words;
+    size_t count;
+} cli_arguments;
+
+struct cli_command {
+    const char *name, *synopsis, *summary;
+    const cli_flag *flags; /* ends with a zeroed one */
+    size_t fewest_operands, most_operands;
+    int (*run)(const cli_arguments *arguments); /* gives the exit status */
+};
+
+extern const cli_command cli_run, cli_front, cli_info;
+
+/* arguments.c */
+
+/* Parses the words after the command's name, and runs it or prints its help. */
+int cli_dispatch(const cli_command *command, int argc, char **argv);
+
+/* The index-th value of a flag, or of the operands if `name` is NULL. NULL past the end. */
+const char *cli_nth(const cli_arguments *arguments, const char *name, size_t index);
+
+/* A flag's last value; NULL if it was not given. */
+const char *cli_value(const cli_arguments *arguments, const char *name);
+
+/* Prints the message with a pointer to the help, and gives EXIT_BAD_USAGE. */
+int cli_usage_error(const cli_command *command, const char *message);
+
+/* output.c */
+
+/* An lw_notice_fn that prints to standard error. */
+void cli_notice(void *context, const char *message);
+
+/* Prints the error unless `status` is LW_OK, and gives the exit status. */
+int cli_finish(lw_status status, const lw_error *err);
+
+lw_status cli_load_model(const char *path, lw_model **out, lw_error *err);
+
+/* Names in users' files need not be UTF-8, which JSON demands; other bytes become '?'. */
+json_t *cli_json_text(const char *text);
+
+/* Takes over `value`. */
+void cli_json_set(json_t *object, const char *key, json_t *value);
+
+/* null for NaN and infinity. */
+json_t *cli_json_number(double value);
+
+/* Writes one line, and releases `value`, which is NULL if building it failed. */
+lw_status cli_json_print(json_t *value, FILE *stream, const char *path, lw_error *err);
+
+#endif

@@ -1,0 +1,108 @@
+/* leeway info: what Leeway would use on this machine, and what a model holds. */
+#include <math.h>
+
+#include "base/tensor.h"
+#include "cli/cli.h"
+
+typedef const lw_port *port_getter(const lw_model *model, size_t index);
+
+static json_t *ports_as_json(const lw_model *model, port_getter *get)
+{
+    json_t *ports = json_array();
+    const lw_port *port = NULL;
+    for (size_t i = 0; (port = get(model, i)); i++) {
+        json_t *shape = port->shape.rank < 0 ? json_null() : json_array();
+        for (int axis = 0; axis < port->shape.rank; axis++)
+            json_array_append_new(shape, port->shape.dims[axis] < 0
+                                             ? json_null()
+                                             : json_integer(port->shape.dims[axis]));
+        json_array_append_new(ports, json_pack("{so ss so sb}", "name", cli_json_text(port->name),
+                                               "dtype", lw_dtype_name(port->dtype), "shape", shape,
+                                               "parameter", port->is_parameter));
+    }
+    return ports;
+}
+
+static json_t *model_as_json(const lw_model *model, double macs)
+{
+    const lw_model_info *info = lw_model_describe(model);
+    return json_pack("{so so si so so sI sI sI sI so}", "path", cli_json_text(info->path),
+                     "producer", cli_json_text(info->producer), "opset", info->opset, "inputs",
+                     ports_as_json(model, lw_model_input), "outputs",
+                     ports_as_json(model, lw_model_output), "nodes", (json_int_t)info->nodes,
+                     "convolutions", (json_int_t)info->convolutions, "products",
+                     (json_int_t)info->products, "weights", (json_int_t)info->weights,
+                     "macs_per_sample", cli_json_number(macs));
+}
+
+static void print_ports(const lw_model *model, const char *title, port_getter *get)
+{
+    const lw_port *port = NULL;
+    for (size_t i = 0; (port = get(model, i)); i++)
+        printf("%-9s %s: %s %s%s\n", title, port->name, lw_dtype_name(port->dtype),
+               lw_shape_text(&port->shape).text, port->is_parameter ? ", a parameter" : "");
+}
+
+static void print_model(const lw_model *model, double macs)
+{
+    const lw_model_info *info = lw_model_describe(model);
+    printf("\nmodel     %s, opset %d%s%s\n", info->path, info->opset,
+           *info->producer ? ", from " : "", info->producer);
+    print_ports(model, "input", lw_model_input);
+    print_ports(model, "output", lw_model_output);
+    printf("nodes     %zu, of which %zu Conv and %zu Gemm or MatMul\nweights   %zu\n", info->nodes,
+           info->convolutions, info->products, info->weights);
+    if (!isnan(macs))
+        printf("work      %.4g million multiply-accumulates per sample\n", macs / 1e6);
+}
+
+/* NaN for a model that needs its inputs before it has shapes. The reference packs no weights. */
+static double count_macs(const lw_model *model)
+{
+    lw_session_options options = LW_SESSION_OPTIONS_INIT;
+    options.device = "reference";
+    lw_session *session = NULL;
+    const double macs = lw_session_create(model, &options, &session, NULL) == LW_OK
+                            ? lw_session_describe(session)->macs
+                            : NAN;
+    lw_session_destroy(session);
+    return macs;
+}
+
+static lw_status report(const lw_model *model, bool as_json, lw_error *err)
+{
+    lw_machine_info machine = LW_MACHINE_INFO_INIT;
+    LW_TRY(lw_machine_describe(&machine, err));
+    if (as_json)
+        return cli_json_print(
+            json_pack("{ss ss si so}", "version", lw_version(), "kernels", machine.kernels,
+                      "threads", machine.threads, "model",
+                      model ? model_as_json(model, count_macs(model)) : json_null()),
+            stdout, "standard output", err);
+    printf("leeway    %s\nkernels   %s\nthreads   %d\n", lw_version(), machine.kernels,
+           machine.threads);
+    if (model)
+        print_model(model, count_macs(model));
+    return LW_OK;
+}
+
+static int show_info(const cli_arguments *arguments)
+{
+    const char *path = cli_nth(arguments, NULL, 0);
+    lw_error err;
+    lw_model *model = NULL;
+    lw_status status = path ? cli_load_model(path, &model, &err) : LW_OK;
+    if (status == LW_OK)
+        status = report(model, cli_value(arguments, "json") != NULL, &err);
+    lw_model_destroy(model);
+    return cli_finish(status, &err);
+}
+
+const cli_command cli_info = {
+    .name = "info",
+    .synopsis = "[MODEL] [--json]",
+    .summary = "Show the kernels and threads in use here, and what a model holds.",
+    .flags = (const cli_flag[]){{.name = "json", .help = "print one JSON object"}, {0}},
+    .most_operands = 1,
+    .run = show_info,
+};

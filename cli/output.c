@@ -1,0 +1,68 @@
+/* Messages on standard error, and JSON. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/cli.h"
+
+void cli_notice(void *context, const char *message)
+{
+    (void)context;
+    /* On a terminal, a progress line may be standing there. */
+    fprintf(stderr, "%sleeway: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", message);
+}
+
+int cli_finish(lw_status status, const lw_error *err)
+{
+    if (status == LW_OK)
+        return EXIT_SUCCESS;
+    cli_notice(NULL, err->message);
+    return EXIT_FAILURE;
+}
+
+lw_status cli_load_model(const char *path, lw_model **out, lw_error *err)
+{
+    lw_model_options options = LW_MODEL_OPTIONS_INIT;
+    options.on_problem = cli_notice;
+    return lw_model_load(path, &options, out, err);
+}
+
+json_t *cli_json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char *plain = string ? NULL : strdup(text);
+    if (!plain)
+        return string;
+    for (char *c = plain; *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    string = json_string(plain);
+    free(plain);
+    return string;
+}
+
+void cli_json_set(json_t *object, const char *key, json_t *value)
+{
+    json_t *name = cli_json_text(key);
+    json_object_set_new(object, json_string_value(name), value);
+    json_decref(name);
+}
+
+json_t *cli_json_number(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+lw_status cli_json_print(json_t *value, FILE *stream, const char *path, lw_error *err)
+{
+    if (!value)
+        return lw_out_of_memory(err);
+    const bool written =
+        json_dumpf(value, stream, JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(12)) == 0 &&
+        fputc('\n', stream) != EOF && fflush(stream) == 0;
+    const lw_status status = written ? LW_OK : lw_fail_errno(err, path, "write");
+    json_decref(value);
+    return status;
+}

@@ -1,0 +1,18 @@
+/* Progress on standard error: a line that updates on a terminal, and an occasional one elsewhere.
+ */
+#ifndef LW_CLI_PROGRESS_H
+#define LW_CLI_PROGRESS_H
+
+#include <stdbool.h>
+
+typedef struct progress {
+    double start, next;
+    bool on_terminal, standing;
+} progress;
+
+/* A short job shows nothing. */
+progress start_progress(void);
+void show_progress(progress *p, double done, double total, const char *what);
+void end_progress(progress *p);
+
+#endif

@@ -1,0 +1,192 @@
+/* leeway run: a model over files of samples, perhaps against a deadline. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "cli/progress.h"
+#include "cli/run/feeds.h"
+#include "cli/run/labels.h"
+#include "cli/run/results.h"
+#include "cli/run/tally.h"
+
+enum { DEFAULT_BATCH = 32 };
+
+typedef struct job {
+    run_settings settings;
+    lw_model *model;
+    lw_config_file *configs;
+    feeds feeds;
+    lw_dataset *labels;
+    results results;
+    lw_session *session;
+    FILE *log;
+    tally tally;
+} job;
+
+static volatile sig_atomic_t caught_signal;
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* The first signal ends the run after its batch, so that no partial file stays; a second kills. */
+static void catch_signals(void)
+{
+    const struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static lw_status open_files(job *j, lw_error *err)
+{
+    const run_settings *s = &j->settings;
+    LW_TRY(cli_load_model(s->model, &j->model, err));
+    if (s->config)
+        LW_TRY(lw_config_load(s->config, &j->configs, err));
+    LW_TRY(open_feeds(&j->feeds, s->arguments, j->model, err));
+    if (s->labels)
+        LW_TRY(open_labels(s->labels, j->feeds.samples, &j->labels, err));
+    return open_results(&j->results, s, j->model, err);
+}
+
+static lw_status create_session(job *j, lw_error *err)
+{
+    const run_settings *s = &j->settings;
+    const size_t usual = j->feeds.natural_batch ? j->feeds.natural_batch : DEFAULT_BATCH;
+    lw_session_options options = LW_SESSION_OPTIONS_INIT;
+    options.batch = LW_MIN(s->batch ? s->batch : usual, j->feeds.samples);
+    options.threads = s->threads;
+    options.inputs = j->feeds.tensors;
+    options.input_count = j->feeds.count;
+    options.configs = j->configs;
+    options.max_loss = s->max_loss;
+    options.clock_trace = s->clock;
+    options.time_layers = s->per_op;
+    options.on_notice = cli_notice;
+    LW_TRY(lw_session_create(j->model, &options, &j->session, err));
+    const size_t granule = lw_session_describe(j->session)->granule;
+    if (j->feeds.samples % granule != 0)
+        return lw_fail(err, LW_INVALID,
+                       "%s mixes the %zu samples of its batch, so it cannot run %zu in all",
+                       s->model, granule, j->feeds.samples);
+    return LW_OK;
+}
+
+static lw_status set_control(job *j, lw_error *err)
+{
+    const run_settings *s = &j->settings;
+    if (s->use)
+        LW_TRY(lw_session_use(j->session, s->use, err));
+    if (s->policy)
+        LW_TRY(lw_session_set_policy(j->session, s->policy, err));
+    if (s->deadline_is_relative)
+        LW_TRY(lw_session_time_baseline(j->session, &j->tally.baseline_ms, err));
+    return lw_session_set_deadline(
+        j->session, s->deadline * (s->deadline_is_relative ? j->tally.baseline_ms : 1), err);
+}
+
+static lw_status run_batch(job *j, size_t first, size_t count, bool last_pass, lw_error *err)
+{
+    const run_settings *s = &j->settings;
+    LW_TRY(read_feeds(&j->feeds, first, count, err));
+    LW_TRY(lw_session_run(j->session, j->feeds.tensors, j->feeds.count, err));
+    const lw_report *report = lw_session_report(j->session);
+    size_t correct = 0;
+    if (j->labels)
+        LW_TRY(count_correct(j->labels, s->labels, first, count, lw_session_output(j->session, 0),
+                             &correct, err));
+    add_to_tally(&j->tally, report, correct);
+    if (j->log)
+        LW_TRY(cli_json_print(batch_as_json(report, s, correct), j->log, s->log, err));
+    return last_pass ? write_results(&j->results, j->session, first, j->feeds.samples, err) : LW_OK;
+}
+
+static lw_status run_passes(job *j, progress *meter, lw_error *err)
+{
+    const size_t samples = j->feeds.samples;
+    const size_t batch = lw_session_describe(j->session)->batch;
+    const size_t passes = j->settings.repeat;
+    for (size_t pass = 1; pass <= passes; pass++) {
+        for (size_t first = 0; first < samples; first += batch) {
+            if (caught_signal)
+                return lw_fail(err, LW_IO, "interrupted after %zu batch(es)", j->tally.batches);
+            LW_TRY(run_batch(j, first, LW_MIN(batch, samples - first), pass == passes, err));
+            show_progress(meter, (double)j->tally.samples, (double)samples * (double)passes,
+                          "samples");
+        }
+    }
+    return LW_OK;
+}
+
+static lw_status run_job(job *j, lw_error *err)
+{
+    LW_TRY(open_files(j, err));
+    LW_TRY(create_session(j, err));
+    LW_TRY(set_control(j, err));
+    LW_TRY(start_tally(&j->tally, j->configs ? lw_config_count(j->configs) : 1, err));
+    if (j->settings.log) {
+        j->log = fopen(j->settings.log, "we");
+        if (!j->log)
+            return lw_fail_errno(err, j->settings.log, "write");
+    }
+    progress meter = start_progress();
+    const lw_status status = run_passes(j, &meter, err);
+    end_progress(&meter);
+    LW_TRY(status);
+    LW_TRY(commit_results(&j->results, err));
+    return print_summary(&j->tally, j->session, &j->settings, err);
+}
+
+static int run(const cli_arguments *arguments)
+{
+    lw_error err;
+    job j = {0};
+    if (read_run_settings(arguments, &j.settings, &err) != LW_OK)
+        return cli_usage_error(arguments->command, err.message);
+    catch_signals();
+    const int status = cli_finish(run_job(&j, &err), &err);
+
+    if (j.log)
+        fclose(j.log);
+    lw_pool_release(&j.tally.pool);
+    lw_session_destroy(j.session);
+    discard_results(&j.results);
+    lw_dataset_close(j.labels);
+    close_feeds(&j.feeds);
+    lw_config_destroy(j.configs);
+    lw_model_destroy(j.model);
+    if (caught_signal && status != EXIT_SUCCESS)
+        raise(caught_signal);
+    return status;
+}
+
+const cli_command cli_run = {
+    .name = "run",
+    .synopsis = "MODEL --input X [OPTIONS]",
+    .summary = "Run an ONNX model over files of samples, perhaps against a deadline.",
+    .flags =
+        (const cli_flag[]){
+            {"input", "[NAME=]FILE",
+             "samples: .npy, IDX or raw .bin, gzipped or not; one per input", 'i'},
+            {"labels", "FILE", "class numbers or one-hot rows, for the accuracy", 0},
+            {"batch", "N", "samples in a batch (default: the model's own, else 32)", 'b'},
+            {"threads", "N", "default: the CPUs that this process may use", 't'},
+            {"repeat", "N", "go over the input N times", 0},
+            {"config", "FILE", "the configs to choose from", 'c'},
+            {"use", "NAME", "run this config throughout", 0},
+            {"policy", "NAME", "deadline (the default under a deadline), or base", 0},
+            {"deadline", "20ms|1.2x", "per batch: a time, or a factor on the first config's time",
+             'd'},
+            {"max-loss", "POINTS", "never choose a config that loses more", 0},
+            {"clock", "TRACE", "simulate the clock in this trace", 0},
+            {"output", "[NAME=]FILE", "write an output of the last pass as .npy", 'o'},
+            {"log", "FILE", "write a line of JSON for each batch", 0},
+            {"per-op", NULL, "show the time, GMAC/s and kernel of each layer", 0},
+            {"json", NULL, "print the summary as one JSON object", 0},
+            {0},
+        },
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,154 @@
+#include "cli/run/feeds.h"
+
+#include "base/tensor.h"
+
+static size_t leading(const lw_shape *shape)
+{
+    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
+}
+
+/* Named files go to their inputs, and the others to those that are left, in order. */
+static lw_status assign_paths(feeds *f, const cli_arguments *arguments, const lw_model *model,
+                              lw_error *err)
+{
+    for (int named = 1; named >= 0; named--) {
+        const char *value = NULL;
+        for (size_t i = 0, next = 0; (value = cli_nth(arguments, "input", i)); i++) {
+            while (next < f->count && f->list[next].path)
+                next++;
+            size_t port = next;
+            const char *path = split_port_name(value, model, lw_model_input, &port);
+            if ((path != value) != named)
+                continue;
+            if (port == f->count || f->list[port].path)
+                return lw_fail(err, LW_INVALID, "--input %s is one too many: %s has %zu input(s)",
+                               value, lw_model_describe(model)->path, f->count);
+            f->list[port].path = path;
+        }
+    }
+    for (size_t i = 0; i < f->count; i++)
+        if (!f->list[i].path)
+            return lw_fail(err, LW_INVALID, "%s also needs --input %s=FILE",
+                           lw_model_describe(model)->path, lw_model_input(model, i)->name);
+    return LW_OK;
+}
+
+/* Lays the file's axes from `from` on over the port's after the first. Axes of 1 may be missing. */
+static bool match_axes(const lw_shape *file, int from, const lw_shape *port, lw_shape *out)
+{
+    for (int axis = 1; axis < port->rank; axis++) {
+        const int64_t wanted = port->dims[axis];
+        while (wanted > 1 && from < file->rank && file->dims[from] == 1)
+            from++;
+        if (from < file->rank && (wanted < 0 || wanted == file->dims[from]))
+            out->dims[axis] = file->dims[from++];
+        else if (wanted != 1)
+            return false;
+    }
+    return lw_shape_span(file, from, file->rank) == 1;
+}
+
+static lw_status fit_shape(feed *in, const lw_port *port, lw_error *err)
+{
+    const lw_shape *file = &lw_dataset_describe(in->file)->shape;
+    in->shape = *file;
+    if (port->shape.rank < 0 || (port->shape.rank == 0 && lw_shape_count(file) == 1)) {
+        in->shape.rank = port->shape.rank < 0 ? file->rank : 0;
+        return LW_OK;
+    }
+    /* The file's first axis counts samples, or else the file is a single sample. */
+    for (int from = 1; from >= 0 && port->shape.rank > 0; from--) {
+        in->shape = port->shape;
+        in->shape.dims[0] = from ? (int64_t)leading(file) : 1;
+        if (match_axes(file, from, &port->shape, &in->shape))
+            return LW_OK;
+    }
+    const bool moved =
+        file->rank == 4 && port->shape.rank == 4 &&
+        (file->dims[3] == port->shape.dims[1] || file->dims[1] == port->shape.dims[3]) &&
+        lw_shape_span(file, 1, 4) == lw_shape_span(&port->shape, 1, 4);
+    return lw_fail(err, LW_INVALID, "%s: its shape is %s, but input '%s' takes %s%s", in->path,
+                   lw_shape_text(file).text, port->name, lw_shape_text(&port->shape).text,
+                   moved ? "; the channels seem to be on another axis, so transpose the array"
+                         : "");
+}
+
+static lw_status open_feed(feed *in, const lw_port *port, lw_error *err)
+{
+    lw_tensor raw_sample = {.dtype = port->dtype,
+                            .shape.rank =
+                                port->shape.rank > 0 ? port->shape.rank - 1 : port->shape.rank};
+    for (int axis = 0; axis < raw_sample.shape.rank; axis++)
+        raw_sample.shape.dims[axis] = port->shape.dims[axis + 1];
+    LW_TRY(lw_dataset_open(in->path, &raw_sample, &in->file, err));
+    return fit_shape(in, port, err);
+}
+
+static lw_status read_feed(const feed *in, size_t first, size_t count, lw_tensor *out,
+                           lw_error *err)
+{
+    const size_t rows = leading(&lw_dataset_describe(in->file)->shape);
+    LW_TRY(lw_dataset_read(in->file, first, count == leading(&in->shape) ? rows : count, out, err));
+    out->shape = in->shape;
+    if (out->shape.rank > 0)
+        out->shape.dims[0] = (int64_t)count;
+    return LW_OK;
+}
+
+/* The first input that is no parameter has the samples, and so do those declared like it. */
+static lw_status sort_out_feed(feeds *f, size_t index, const lw_port *port,
+                               const lw_port **main_port, lw_error *err)
+{
+    feed *in = &f->list[index];
+    const size_t rows = leading(&in->shape);
+    if (!*main_port && !port->is_parameter) {
+        *main_port = port;
+        f->samples = rows;
+        f->natural_batch =
+            port->shape.rank > 0 && port->shape.dims[0] > 0 ? leading(&port->shape) : 0;
+        if (rows == 0)
+            return lw_fail(err, LW_INVALID, "%s: it has no samples", in->path);
+    }
+    const bool alike = !port->is_parameter &&
+                       (port == *main_port || (port->shape.rank != 0 &&
+                                               port->shape.dims[0] == (*main_port)->shape.dims[0]));
+    in->fixed = !alike || rows != f->samples;
+    if (alike && in->fixed && rows != 1 && rows != f->natural_batch)
+        return lw_fail(err, LW_INVALID, "%s: it has %zu samples, but input '%s' has %zu", in->path,
+                       rows, (*main_port)->name, f->samples);
+    f->tensors[index] = (lw_tensor){.dtype = port->dtype, .shape = in->shape};
+    return in->fixed ? read_feed(in, 0, rows, &f->tensors[index], err) : LW_OK;
+}
+
+lw_status open_feeds(feeds *f, const cli_arguments *arguments, const lw_model *model, lw_error *err)
+{
+    const size_t count = lw_model_describe(model)->inputs;
+    *f = (feeds){.samples = 1};
+    f->list = lw_pool_alloc(&f->pool, count, sizeof *f->list);
+    f->tensors = lw_pool_alloc(&f->pool, count, sizeof *f->tensors);
+    if (!f->list || !f->tensors)
+        return lw_out_of_memory(err);
+    f->count = count;
+    LW_TRY(assign_paths(f, arguments, model, err));
+    const lw_port *main_port = NULL;
+    for (size_t i = 0; i < count; i++) {
+        LW_TRY(open_feed(&f->list[i], lw_model_input(model, i), err));
+        LW_TRY(sort_out_feed(f, i, lw_model_input(model, i), &main_port, err));
+    }
+    return LW_OK;
+}
+
+lw_status read_feeds(feeds *f, size_t first, size_t count, lw_error *err)
+{
+    for (size_t i = 0; i < f->count; i++)
+        if (!f->list[i].fixed)
+            LW_TRY(read_feed(&f->list[i], first, count, &f->tensors[i], err));
+    return LW_OK;
+}
+
+void close_feeds(feeds *f)
+{
+    for (size_t i = 0; i < f->count; i++)
+        lw_dataset_close(f->list[i].file);
+    lw_pool_release(&f->pool);
+}

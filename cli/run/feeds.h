@@ -1,0 +1,31 @@
+/* The files that feed a model's inputs, batch by batch. */
+#ifndef LW_CLI_RUN_FEEDS_H
+#define LW_CLI_RUN_FEEDS_H
+
+#include "base/memory.h"
+#include "cli/run/settings.h"
+
+typedef struct feed {
+    const char *path;
+    lw_dataset *file;
+    lw_shape shape; /* of the whole file, as the model sees it */
+    bool fixed;     /* it is read once, and is the same for all samples */
+} feed;
+
+/* A zeroed one may be closed. */
+typedef struct feeds {
+    lw_pool pool;
+    size_t count;
+    feed *list;
+    lw_tensor
+        *tensors; /* at first for a session's options, and then the batch that was last read */
+    size_t samples;
+    size_t natural_batch; /* what the model was exported for; 0 if it leaves that free */
+} feeds;
+
+lw_status open_feeds(feeds *f, const cli_arguments *arguments, const lw_model *model,
+                     lw_error *err);
+lw_status read_feeds(feeds *f, size_t first, size_t count, lw_error *err);
+void close_feeds(feeds *f);
+
+#endif

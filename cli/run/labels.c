@@ -1,0 +1,71 @@
+#include "cli/run/labels.h"
+
+#include <math.h>
+
+#include "base/error.h"
+#include "base/tensor.h"
+
+static size_t rows_of(const lw_dataset *labels)
+{
+    const lw_shape *shape = &lw_dataset_describe(labels)->shape;
+    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
+}
+
+lw_status open_labels(const char *path, size_t samples, lw_dataset **out, lw_error *err)
+{
+    /* Raw labels come in 8, 32 or 64 bits, and only their size tells which. */
+    LW_TRY(lw_dataset_open(path, &(lw_tensor){.dtype = LW_U8}, out, err));
+    const size_t rows = rows_of(*out);
+    if (rows == 4 * samples || rows == 8 * samples) {
+        lw_dataset_close(*out);
+        LW_TRY(lw_dataset_open(path, &(lw_tensor){.dtype = rows == 4 * samples ? LW_U32 : LW_I64},
+                               out, err));
+    }
+    if (rows_of(*out) != samples)
+        return lw_fail(err, LW_INVALID, "%s: it has %zu labels, but the input has %zu samples",
+                       path, rows_of(*out), samples);
+    return LW_OK;
+}
+
+/* The first of the largest; `length` if the row holds a NaN, which is never right. */
+static size_t argmax(const lw_tensor *rows, size_t row, size_t length)
+{
+    size_t best = 0;
+    double largest = -INFINITY;
+    for (size_t i = 0; i < length; i++) {
+        const double value = lw_tensor_get(rows, row * length + i);
+        if (isnan(value))
+            return length;
+        if (value > largest) {
+            largest = value;
+            best = i;
+        }
+    }
+    return best;
+}
+
+lw_status count_correct(lw_dataset *labels, const char *path, size_t first, size_t count,
+                        const lw_tensor *scores, size_t *correct, lw_error *err)
+{
+    lw_tensor truth;
+    LW_TRY(lw_dataset_read(labels, first, count, &truth, err));
+    const size_t classes = lw_shape_count(&scores->shape) / count;
+    const size_t width = lw_shape_count(&truth.shape) / count;
+    if (width != 1 && width != classes)
+        return lw_fail(err, LW_INVALID,
+                       "%s: it has %zu values per sample, but a label is one class number, or %zu "
+                       "one-hot values",
+                       path, width, classes);
+    *correct = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double label =
+            width == 1 ? lw_tensor_get(&truth, i) : (double)argmax(&truth, i, width);
+        if (!(label >= 0 && label < (double)classes && label == floor(label)))
+            return lw_fail(err, LW_INVALID,
+                           "%s: label %g of sample %zu is not among the model's %zu classes, which "
+                           "count from 0",
+                           path, label, first + i, classes);
+        *correct += (double)argmax(scores, i, classes) == label;
+    }
+    return LW_OK;
+}

@@ -1,0 +1,111 @@
+#include "cli/run/settings.h"
+
+#include <float.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/arith.h"
+#include "base/text.h"
+
+static lw_status read_count(const cli_arguments *arguments, const char *flag, int64_t most,
+                            size_t *inout, lw_error *err)
+{
+    const char *text = cli_value(arguments, flag);
+    int64_t value = (int64_t)*inout;
+    if (text && !lw_parse_integer(text, 1, most, &value))
+        return lw_fail(err, LW_INVALID, "--%s: '%s' is not a whole number from 1 to %lld", flag,
+                       text, (long long)most);
+    *inout = (size_t)value;
+    return LW_OK;
+}
+
+static const char *flag_or_variable(const cli_arguments *arguments, const char *flag,
+                                    const char *variable)
+{
+    return cli_value(arguments, flag) ? cli_value(arguments, flag) : lw_environment(variable);
+}
+
+static lw_status read_deadline(const char *text, run_settings *out, lw_error *err)
+{
+    static const struct {
+        const char *suffix;
+        double factor;
+    } units[] = {{"ms", 1}, {"", 1}, {"us", 1e-3}, {"s", 1e3}, {"x", 1}};
+    char number[64];
+    const size_t digits = strspn(text, "0123456789.+-eE");
+    const char *suffix = text + digits + strspn(text + digits, " ");
+    snprintf(number, sizeof number, "%.*s", (int)LW_MIN(digits, sizeof number), text);
+    for (size_t i = 0; i < LW_COUNT(units); i++) {
+        if (strcasecmp(suffix, units[i].suffix) == 0 && lw_parse_number(number, &out->deadline) &&
+            out->deadline > 0) {
+            out->deadline *= units[i].factor;
+            out->deadline_is_relative = strcmp(units[i].suffix, "x") == 0;
+            return LW_OK;
+        }
+    }
+    return lw_fail(err, LW_INVALID,
+                   "deadline '%s' is neither a time, such as 20ms, nor a factor, such as 1.2x",
+                   text);
+}
+
+static lw_status check_combination(const run_settings *s, lw_error *err)
+{
+    const bool policy_flag = cli_value(s->arguments, "policy") != NULL;
+    if (!cli_value(s->arguments, "input"))
+        return lw_fail(err, LW_INVALID, "--input is missing");
+    if (s->use && policy_flag)
+        return lw_fail(err, LW_INVALID, "--use and --policy exclude each other");
+    if (!s->config && (s->use || policy_flag))
+        return lw_fail(err, LW_INVALID, "--%s needs --config", s->use ? "use" : "policy");
+    if (s->policy && lw_policy_check(s->policy, err) != LW_OK)
+        return LW_INVALID;
+    if (policy_flag && strcasecmp(s->policy, "deadline") == 0 && s->deadline == 0)
+        return lw_fail(err, LW_INVALID, "the deadline policy needs --deadline");
+    return LW_OK;
+}
+
+lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, lw_error *err)
+{
+    *out = (run_settings){
+        .arguments = arguments,
+        .model = cli_nth(arguments, NULL, 0),
+        .labels = cli_value(arguments, "labels"),
+        .config = cli_value(arguments, "config"),
+        .use = cli_value(arguments, "use"),
+        .policy = cli_value(arguments, "use")
+                      ? NULL
+                      : flag_or_variable(arguments, "policy", "LEEWAY_POLICY"),
+        .clock = flag_or_variable(arguments, "clock", "LEEWAY_CLOCK"),
+        .log = cli_value(arguments, "log"),
+        .repeat = 1,
+        .max_loss = DBL_MAX,
+        .json = cli_value(arguments, "json") != NULL,
+        .per_op = cli_value(arguments, "per-op") != NULL,
+    };
+    size_t threads = 0;
+    LW_TRY(read_count(arguments, "batch", INT32_MAX, &out->batch, err));
+    LW_TRY(read_count(arguments, "repeat", INT32_MAX, &out->repeat, err));
+    LW_TRY(read_count(arguments, "threads", 1024, &threads, err));
+    out->threads = (int)threads;
+    const char *deadline = flag_or_variable(arguments, "deadline", "LEEWAY_DEADLINE");
+    if (deadline)
+        LW_TRY(read_deadline(deadline, out, err));
+    const char *loss = flag_or_variable(arguments, "max-loss", "LEEWAY_MAX_LOSS");
+    if (loss && !(lw_parse_number(loss, &out->max_loss) && out->max_loss >= 0))
+        return lw_fail(err, LW_INVALID, "max loss '%s' is not a number of points, 0 or more", loss);
+    return check_combination(out, err);
+}
+
+const char *split_port_name(const char *value, const lw_model *model,
+                            const lw_port *(*get)(const lw_model *, size_t), size_t *port)
+{
+    const lw_port *candidate = NULL;
+    for (size_t i = 0; (candidate = get(model, i)); i++) {
+        const size_t length = strlen(candidate->name);
+        if (strncmp(value, candidate->name, length) == 0 && value[length] == '=') {
+            *port = i;
+            return value + length + 1;
+        }
+    }
+    return value;
+}

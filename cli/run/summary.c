@@ -1,0 +1,144 @@
+/* A run's figures, as text and as JSON. */
+#include <math.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "cli/run/tally.h"
+
+static json_t *positive_or_null(double value)
+{
+    return value > 0 ? cli_json_number(value) : json_null();
+}
+
+static double percent(size_t part, size_t whole)
+{
+    return 100.0 * (double)part / (double)whole;
+}
+
+static json_t *configs_as_json(const lw_report *report, const size_t *samples)
+{
+    json_t *configs = json_object();
+    for (size_t i = 0; i < report->config_count; i++)
+        if (samples[i] > 0)
+            cli_json_set(configs, report->config_names[i], json_integer((json_int_t)samples[i]));
+    return configs;
+}
+
+json_t *batch_as_json(const lw_report *report, const run_settings *settings, size_t correct)
+{
+    json_t *line = json_object();
+    cli_json_set(line, "batch", json_integer((json_int_t)report->batch));
+    cli_json_set(line, "samples", json_integer((json_int_t)report->samples));
+    cli_json_set(line, "ms", cli_json_number(report->ms));
+    cli_json_set(line, "deadline_ms", positive_or_null(report->deadline_ms));
+    cli_json_set(line, "missed", json_boolean(report->missed));
+    cli_json_set(line, "correct",
+                 settings->labels ? json_integer((json_int_t)correct) : json_null());
+    cli_json_set(line, "clock_hz",
+                 report->clock_hz > 0 ? json_integer(llround(report->clock_hz)) : json_null());
+    cli_json_set(line, "simulated", json_boolean(report->simulated));
+    cli_json_set(line, "energy_mj", json_null());
+    cli_json_set(line, "configs", configs_as_json(report, report->config_samples));
+    return line;
+}
+
+static double gmacs_per_second(double macs, double ms)
+{
+    return macs > 0 && ms > 0 ? macs / ms / 1e6 : NAN;
+}
+
+static json_t *layers_as_json(lw_session *session)
+{
+    json_t *layers = json_array();
+    const lw_layer *l = NULL;
+    for (size_t i = 0; (l = lw_session_layer(session, i)); i++)
+        json_array_append_new(
+            layers, json_pack("{so so ss sI sf so}", "config", cli_json_text(l->config), "name",
+                              cli_json_text(l->name), "kernel", l->kernel, "samples",
+                              (json_int_t)l->samples, "ms", l->ms, "gmacs_per_s",
+                              cli_json_number(gmacs_per_second(l->macs, l->ms))));
+    return layers;
+}
+
+static json_t *summary_as_json(tally *t, lw_session *session, const run_settings *settings)
+{
+    const lw_report *last = lw_session_report(session);
+    const lw_session_info *info = lw_session_describe(session);
+    json_t *all = json_object();
+    cli_json_set(all, "samples", json_integer((json_int_t)t->samples));
+    cli_json_set(all, "batches", json_integer((json_int_t)t->batches));
+    cli_json_set(all, "batch_size", json_integer((json_int_t)info->batch));
+    cli_json_set(all, "threads", json_integer(info->threads));
+    cli_json_set(all, "kernels", json_string(info->kernels));
+    cli_json_set(all, "accuracy",
+                 settings->labels ? json_real(percent(t->correct, t->samples)) : json_null());
+    cli_json_set(all, "batch_ms",
+                 json_pack("{sf sf sf}", "median", batch_time_quantile(t, 0.5), "p99",
+                           batch_time_quantile(t, 0.99), "max", t->max_ms));
+    cli_json_set(all, "baseline_ms", positive_or_null(t->baseline_ms));
+    cli_json_set(all, "deadline_ms", positive_or_null(last->deadline_ms));
+    cli_json_set(all, "deadline_misses", json_integer((json_int_t)t->misses));
+    cli_json_set(all, "configs", configs_as_json(last, t->config_samples));
+    cli_json_set(all, "simulated", json_boolean(last->simulated));
+    if (settings->per_op)
+        cli_json_set(all, "layers", layers_as_json(session));
+    return all;
+}
+
+static void print_layers(lw_session *session, const tally *t)
+{
+    enum { NAME_WIDTH = 36 };
+    const char *config = NULL;
+    const lw_layer *l = NULL;
+    for (size_t i = 0; (l = lw_session_layer(session, i)); i++) {
+        if (l->config != config)
+            printf("\nconfig %s, %zu samples%s\n%-*s %10s %6s %8s  kernel\n", l->config, l->samples,
+                   lw_session_report(session)->simulated ? ", simulated clock" : "", NAME_WIDTH,
+                   "layer", "us/sample", "share", "GMAC/s");
+        config = l->config;
+        /* Exporters' names are paths, which differ at the end. */
+        const char *name = l->name + (strlen(l->name) - LW_MIN(strlen(l->name), NAME_WIDTH));
+        printf("%-*s %10.1f %5.1f%% ", NAME_WIDTH, name, l->ms * 1e3 / (double)l->samples,
+               100 * l->ms / t->total_ms);
+        if (l->macs > 0)
+            printf("%8.1f  %s\n", gmacs_per_second(l->macs, l->ms), l->kernel);
+        else
+            printf("%8s  %s\n", "", l->kernel);
+    }
+}
+
+static void print_text(tally *t, lw_session *session, const run_settings *settings)
+{
+    const lw_report *last = lw_session_report(session);
+    const lw_session_info *info = lw_session_describe(session);
+    printf("samples     %zu, in %zu batch(es) of up to %zu, on %d thread(s) with %s kernels\n",
+           t->samples, t->batches, info->batch, info->threads, info->kernels);
+    if (last->simulated)
+        printf("clock       simulated, from %s\n", settings->clock);
+    if (settings->labels)
+        printf("accuracy    %.2f%%\n", percent(t->correct, t->samples));
+    printf("batch time  %.3f ms median, %.3f ms p99, %.3f ms max%s\n", batch_time_quantile(t, 0.5),
+           batch_time_quantile(t, 0.99), t->max_ms, last->simulated ? " (simulated)" : "");
+    printf("throughput  %.1f samples/s\n", (double)t->samples / t->total_ms * 1e3);
+    if (last->deadline_ms > 0)
+        printf("deadline    %.3f ms, missed by %zu batch(es) (%.1f%%)\n", last->deadline_ms,
+               t->misses, percent(t->misses, t->batches));
+    const char *title = "configs";
+    for (size_t i = 0; settings->config && i < last->config_count; i++) {
+        if (t->config_samples[i] == 0)
+            continue;
+        printf("%-11s %s: %.1f%% of samples\n", title, last->config_names[i],
+               percent(t->config_samples[i], t->samples));
+        title = "";
+    }
+    print_layers(session, t);
+}
+
+lw_status print_summary(tally *t, lw_session *session, const run_settings *settings, lw_error *err)
+{
+    if (settings->json)
+        return cli_json_print(summary_as_json(t, session, settings), stdout, "standard output",
+                              err);
+    print_text(t, session, settings);
+    return LW_OK;
+}

@@ -1,0 +1,29 @@
+/* What a run adds up as it goes, and how that is shown. */
+#ifndef LW_CLI_RUN_TALLY_H
+#define LW_CLI_RUN_TALLY_H
+
+#include "base/memory.h"
+#include "cli/run/settings.h"
+
+/* A zeroed one may be released. */
+typedef struct tally {
+    lw_pool pool;
+    size_t samples, batches, correct, misses;
+    size_t *config_samples;
+    double total_ms, max_ms;
+    double *times;      /* of all batches, or in a very long run, of a fair sample of them */
+    double baseline_ms; /* 0 if it was not measured */
+} tally;
+
+lw_status start_tally(tally *t, size_t configs, lw_error *err);
+void add_to_tally(tally *t, const lw_report *report, size_t correct);
+
+/* Reorders the times. */
+double batch_time_quantile(tally *t, double share);
+
+/* summary.c */
+
+json_t *batch_as_json(const lw_report *report, const run_settings *settings, size_t correct);
+lw_status print_summary(tally *t, lw_session *session, const run_settings *settings, lw_error *err);
+
+#endif

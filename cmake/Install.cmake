@@ -1,0 +1,19 @@
+# What `cmake --install` puts where.
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Leeway)
+
+install(TARGETS leeway leeway_static)
+install(TARGETS leeway_shared EXPORT Leeway)
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY configs profiles DESTINATION ${CMAKE_INSTALL_DATADIR}/leeway)
+install(DIRECTORY examples/fashion DESTINATION ${CMAKE_INSTALL_DATADIR}/leeway/examples PATTERN "*.py" EXCLUDE)
+
+install(EXPORT Leeway NAMESPACE Leeway:: FILE LeewayConfig.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(LeewayConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/LeewayConfigVersion.cmake DESTINATION ${package_dir})
+
+# The prefix is found from the file's own place, so `cmake --install --prefix` works too.
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/leeway.pc.in leeway.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/leeway.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

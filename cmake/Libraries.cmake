@@ -1,0 +1,43 @@
+# libleeway, shared and static, and what it depends on.
+
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+find_program(PROTOC_C protoc-c)
+if(NOT PROTOC_C)
+    message(FATAL_ERROR "protoc-c is missing; Debian and Ubuntu have it in protobuf-c-compiler")
+endif()
+
+set(LEEWAY_SCHEMA_DIR ${PROJECT_BINARY_DIR}/schema)
+file(MAKE_DIRECTORY ${LEEWAY_SCHEMA_DIR})
+add_custom_command(
+    OUTPUT ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.h
+    COMMAND ${PROTOC_C} --c_out=${LEEWAY_SCHEMA_DIR} onnx_subset.proto
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/runtime/onnx
+    DEPENDS ${PROJECT_SOURCE_DIR}/runtime/onnx/onnx_subset.proto)
+set_source_files_properties(${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+
+leeway_folder(controller)
+leeway_folder(sched)
+leeway_folder(runtime)
+target_link_libraries(leeway_sched PRIVATE OpenMP::OpenMP_C)
+target_sources(leeway_runtime PRIVATE ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c)
+target_include_directories(leeway_runtime SYSTEM PRIVATE ${LEEWAY_SCHEMA_DIR})
+target_compile_definitions(leeway_runtime PRIVATE LW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(leeway_runtime PRIVATE PkgConfig::PROTOBUF_C ZLIB::ZLIB)
+
+foreach(kind shared static)
+    string(TOUPPER ${kind} type)
+    add_library(leeway_${kind} ${type}
+        $<TARGET_OBJECTS:leeway_base> $<TARGET_OBJECTS:leeway_tensor_ops> $<TARGET_OBJECTS:leeway_sched>
+        $<TARGET_OBJECTS:leeway_controller> $<TARGET_OBJECTS:leeway_runtime>)
+    set_target_properties(leeway_${kind} PROPERTIES OUTPUT_NAME leeway)
+    target_include_directories(leeway_${kind} INTERFACE
+        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_link_libraries(leeway_${kind} PRIVATE OpenMP::OpenMP_C PkgConfig::PROTOBUF_C ZLIB::ZLIB m)
+endforeach()
+set_target_properties(leeway_shared PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME leeway)
+add_library(Leeway::leeway ALIAS leeway_shared)

@@ -1,0 +1,134 @@
+#include "runtime/graph.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "tensor_ops/reference/reference.h"
+
+lw_status lw_graph_add_value(lw_graph *graph, lw_value value, size_t *out, lw_error *err)
+{
+    static const int64_t nothing = 0;
+    lw_value *values = lw_pool_grow(&graph->pool, graph->values, graph->value_count, sizeof value);
+    if (!values)
+        return lw_out_of_memory(err);
+    if (value.count == 0)
+        value.data = &nothing;
+    graph->values = values;
+    values[graph->value_count] = value;
+    *out = graph->value_count++;
+    return LW_OK;
+}
+
+lw_status lw_graph_make_floats(lw_graph *graph, size_t *value, lw_error *err)
+{
+    const lw_value source = graph->values[*value];
+    if (source.dtype == LW_F32)
+        return LW_OK;
+    float *floats = lw_pool_alloc(&graph->pool, source.count, sizeof *floats);
+    if (!floats)
+        return lw_out_of_memory(err);
+    lw_tensor_to_floats(&(lw_tensor){.dtype = source.dtype, .data = source.data}, 0, source.count,
+                        floats);
+    return lw_graph_add_value(graph, (lw_value){source.count, LW_F32, floats}, value, err);
+}
+
+static void bind_operands(const lw_graph *graph, lw_node *node)
+{
+    for (size_t i = 0; i < node->op.input_count; i++) {
+        node->op.inputs[i].dtype = graph->values[node->inputs[i]].dtype;
+        node->op.inputs[i].data = graph->values[node->inputs[i]].data;
+    }
+}
+
+static lw_status fold(lw_graph *graph, lw_node *node, size_t *out, lw_error *err)
+{
+    bind_operands(graph, node);
+    lw_tensor *output = &node->op.output;
+    output->dtype = node->op.inputs[0].dtype;
+    const size_t count = lw_shape_count(&output->shape);
+    void *data = lw_pool_alloc(&graph->pool, count, lw_dtype_size(output->dtype));
+    if (!data)
+        return lw_out_of_memory(err);
+    lw_reference_evaluate(&node->op, data);
+    return lw_graph_add_value(graph, (lw_value){count, output->dtype, data}, out, err);
+}
+
+static lw_status append(lw_graph *graph, lw_node *node, size_t *out, lw_error *err)
+{
+    for (size_t i = 0; i < node->op.input_count; i++)
+        LW_TRY(lw_graph_make_floats(graph, &node->inputs[i], err));
+    bind_operands(graph, node);
+    const lw_value result = {lw_shape_count(&node->op.output.shape), LW_F32, NULL};
+    LW_TRY(lw_graph_add_value(graph, result, &node->output, err));
+    lw_node *nodes = lw_pool_grow(&graph->pool, graph->nodes, graph->node_count, sizeof *node);
+    if (!nodes)
+        return lw_out_of_memory(err);
+    graph->nodes = nodes;
+    nodes[graph->node_count++] = *node;
+    *out = node->output;
+    return LW_OK;
+}
+
+static lw_status copy_operands(lw_graph *graph, lw_node *node, lw_error *err)
+{
+    const size_t count = node->op.input_count;
+    node->inputs = lw_pool_copy(&graph->pool, node->inputs, count, sizeof *node->inputs);
+    node->op.inputs = lw_pool_copy(&graph->pool, node->op.inputs, count, sizeof *node->op.inputs);
+    return node->inputs && node->op.inputs ? LW_OK : lw_out_of_memory(err);
+}
+
+lw_status lw_graph_add_node(lw_graph *graph, const lw_node *node, size_t *out, lw_error *err)
+{
+    LW_TRY(lw_shape_check(&node->op.output.shape, err));
+    lw_node copy = *node;
+    LW_TRY(copy_operands(graph, &copy, err));
+    bool constant = true;
+    for (size_t i = 0; i < copy.op.input_count; i++)
+        constant &= graph->values[copy.inputs[i]].data != NULL;
+    if (constant || lw_shape_count(&copy.op.output.shape) == 0)
+        return fold(graph, &copy, out, err);
+    return append(graph, &copy, out, err);
+}
+
+void lw_graph_count_readers(const lw_graph *graph, size_t *readers)
+{
+    memset(readers, 0, graph->value_count * sizeof *readers);
+    for (size_t i = 0; i < graph->node_count; i++)
+        for (size_t k = 0; k < graph->nodes[i].op.input_count; k++)
+            readers[graph->nodes[i].inputs[k]]++;
+    for (size_t i = 0; i < graph->output_count; i++)
+        readers[graph->outputs[i].value]++;
+}
+
+static bool is_own_value(const lw_graph *graph, size_t output)
+{
+    const size_t value = graph->outputs[output].value;
+    for (size_t i = 0; i < graph->input_count; i++)
+        if (graph->inputs[i].value == value)
+            return false;
+    for (size_t i = 0; i < output; i++)
+        if (graph->outputs[i].value == value)
+            return false;
+    return !graph->values[value].data;
+}
+
+lw_status lw_graph_separate_outputs(lw_graph *graph, lw_error *err)
+{
+    for (size_t i = 0; i < graph->output_count; i++) {
+        lw_graph_port *port = &graph->outputs[i];
+        if (graph->values[port->value].count == 0 || is_own_value(graph, i))
+            continue;
+        const int first_axis = port->shape.rank > 0;
+        lw_tensor rows = {
+            .shape = LW_SHAPE((int64_t)lw_shape_span(&port->shape, 0, first_axis),
+                              (int64_t)lw_shape_span(&port->shape, first_axis, port->shape.rank))};
+        lw_node copy = {
+            .op = {.kind = LW_OP_CONCAT, .input_count = 1, .inputs = &rows, .output = rows},
+            .inputs = &port->value,
+            .name = "output",
+        };
+        LW_TRY(copy_operands(graph, &copy, err));
+        LW_TRY(append(graph, &copy, &port->value, err));
+    }
+    return LW_OK;
+}

@@ -1,0 +1,65 @@
+#include "runtime/machine.h"
+
+#include <strings.h>
+
+#include "base/arith.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "leeway/machine.h"
+#include "sched/cpu_quota.h"
+#include "sched/openmp_team.h"
+#include "tensor_ops/reference/reference.h"
+
+const char *lw_version(void)
+{
+    return LW_VERSION;
+}
+
+lw_status lw_choose_threads(int asked, int *out, lw_error *err)
+{
+    const char *text = lw_environment("LEEWAY_THREADS");
+    int64_t threads = asked;
+    if (asked < 0 || asked > LW_MAX_THREADS)
+        return lw_fail(err, LW_INVALID, "%d threads are not between 0 and %d", asked,
+                       LW_MAX_THREADS);
+    if (asked == 0 && text && !lw_parse_integer(text, 0, LW_MAX_THREADS, &threads))
+        return lw_fail(err, LW_INVALID, "LEEWAY_THREADS: '%s' is not a number from 0 to %d", text,
+                       LW_MAX_THREADS);
+    *out = threads ? (int)threads : LW_MIN(lw_usable_cpus(), LW_MAX_THREADS);
+    return LW_OK;
+}
+
+lw_status lw_choose_backend(const char *device, lw_cpu_backend *cpu, const lw_backend **out,
+                            lw_error *err)
+{
+    const char *name = device ? device : lw_environment("LEEWAY_DEVICE");
+    if (name && strcasecmp(name, "reference") == 0) {
+        *out = &lw_reference_backend;
+        return LW_OK;
+    }
+    if (name && strcasecmp(name, "auto") != 0 && strcasecmp(name, "cpu") != 0)
+        return lw_fail(err, strcasecmp(name, "cuda") == 0 ? LW_UNSUPPORTED : LW_INVALID,
+                       "%s'%s' is not among this build's devices: auto, cpu, reference",
+                       device ? "" : "LEEWAY_DEVICE: ", name);
+    const lw_isa *isa = NULL;
+    if (lw_isa_choose(lw_environment("LEEWAY_ISA"), lw_cpu_features(), &isa, err) != LW_OK) {
+        lw_error_prefix(err, "LEEWAY_ISA");
+        return LW_INVALID;
+    }
+    *cpu = lw_cpu_backend_for(isa);
+    *out = &cpu->base;
+    return LW_OK;
+}
+
+lw_status lw_machine_describe(lw_machine_info *info, lw_error *err)
+{
+    lw_machine_info all = LW_MACHINE_INFO_INIT;
+    lw_cpu_backend cpu;
+    const lw_backend *backend = NULL;
+    LW_TRY(lw_options_merge(&all, info, err));
+    LW_TRY(lw_choose_threads(0, &all.threads, err));
+    LW_TRY(lw_choose_backend(NULL, &cpu, &backend, err));
+    all.kernels = backend->name;
+    memcpy(info, &all, info->size);
+    return LW_OK;
+}

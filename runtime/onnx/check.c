@@ -1,0 +1,113 @@
+/* What can be said about a model at load, before a session fixes its shapes. */
+#include "base/arith.h"
+#include "base/error.h"
+#include "runtime/onnx/operators.h"
+
+static bool must_be_constant(const lw_onnx_node *node, size_t input)
+{
+    return node->type && node->inputs[input] != LW_NONE && input < 8 &&
+           node->type->constant_inputs >> input & 1;
+}
+
+/* `sources` has, for each tensor, the model input that its values chiefly come from. */
+static lw_status check_node(const lw_model *model, const lw_onnx_node *node, const size_t *sources,
+                            lw_error *err)
+{
+    const LwOnnx__Node *proto = node->proto;
+    if (!node->type)
+        return lw_fail(err, LW_UNSUPPORTED, "operator '%s%s%s' is not supported", proto->domain,
+                       *proto->domain ? "." : "", proto->op_type);
+    for (size_t i = 0; i < node->type->required_inputs; i++)
+        if (i >= proto->n_input || node->inputs[i] == LW_NONE)
+            return lw_fail(err, LW_INVALID, "input %zu is missing", i);
+    for (size_t i = 1; !node->type->many_outputs && i < proto->n_output; i++)
+        if (node->outputs[i] != LW_NONE && model->tensors[node->outputs[i]].needed)
+            return lw_fail(err, LW_UNSUPPORTED,
+                           "only its first output is supported, but '%s' is used",
+                           proto->output[i]);
+    for (size_t i = 1; i < proto->n_input; i++) {
+        const size_t source = must_be_constant(node, i) ? sources[node->inputs[i]] : LW_NONE;
+        if (source != LW_NONE && !must_be_constant(node, 0) && source == sources[node->inputs[0]])
+            return lw_fail(err, LW_UNSUPPORTED,
+                           "'%s' must be constant, but is computed from input '%s'",
+                           proto->input[i], model->inputs[source].name);
+    }
+    return node->type->check ? node->type->check(node, err) : LW_OK;
+}
+
+static bool reads_values(const lw_onnx_node *node)
+{
+    return !node->type || !node->type->reads_only_shapes;
+}
+
+static void check_nodes(const lw_model *model, size_t *sources, lw_problems *problems)
+{
+    for (size_t i = 0; i < model->tensor_count; i++)
+        sources[i] = LW_NONE;
+    for (size_t i = 0; i < model->info.inputs; i++)
+        sources[model->input_tensors[i]] = i;
+    for (size_t n = 0; n < model->info.nodes; n++) {
+        const lw_onnx_node *node = &model->nodes[n];
+        lw_error cause;
+        const lw_status status = node->needed ? check_node(model, node, sources, &cause) : LW_OK;
+        if (status != LW_OK)
+            lw_report_problem(problems, n, status, cause.message);
+        size_t source = LW_NONE;
+        for (size_t i = 0; reads_values(node) && source == LW_NONE && i < node->proto->n_input; i++)
+            source = node->inputs[i] == LW_NONE ? LW_NONE : sources[node->inputs[i]];
+        for (size_t i = 0; i < node->proto->n_output; i++)
+            if (node->outputs[i] != LW_NONE)
+                sources[node->outputs[i]] = source;
+    }
+}
+
+/* An input is a parameter if something that must be constant is computed from it. */
+static void mark_parameters(lw_model *model, bool *constant)
+{
+    for (const lw_onnx_node *node = model->nodes + model->info.nodes; node-- > model->nodes;) {
+        bool gives_constant = false;
+        for (size_t i = 0; i < node->proto->n_output; i++)
+            gives_constant |= node->outputs[i] != LW_NONE && constant[node->outputs[i]];
+        for (size_t i = 0; node->needed && reads_values(node) && i < node->proto->n_input; i++)
+            if (node->inputs[i] != LW_NONE && (gives_constant || must_be_constant(node, i)))
+                constant[node->inputs[i]] = true;
+    }
+    for (size_t i = 0; i < model->info.inputs; i++)
+        model->inputs[i].is_parameter = constant[model->input_tensors[i]];
+}
+
+/* Some faults show only with shapes. A free batch size is taken as 1; other gaps end the trial. */
+static lw_status try_lowering(const lw_model *model, lw_tensor *inputs, lw_problems *problems,
+                              lw_error *err)
+{
+    for (size_t i = 0; i < model->info.inputs; i++) {
+        const lw_port *port = &model->inputs[i];
+        inputs[i] = (lw_tensor){.dtype = port->dtype, .shape = port->shape};
+        if (port->shape.rank > 0 && port->shape.dims[0] < 0) {
+            inputs[i].shape.dims[0] = 1;
+            problems->only_unsupported = true;
+        }
+        if (port->is_parameter || lw_shape_check(&inputs[i].shape, NULL) != LW_OK)
+            return LW_OK;
+    }
+    lw_graph graph = {0};
+    const lw_status status = lw_model_lower(model, inputs, &graph, problems, err);
+    lw_pool_release(&graph.pool);
+    return status;
+}
+
+lw_status lw_model_check(lw_model *model, lw_problems *problems, lw_error *err)
+{
+    lw_pool pool = {0};
+    size_t *sources = lw_pool_alloc(&pool, model->tensor_count, sizeof *sources);
+    bool *constant = lw_pool_alloc(&pool, model->tensor_count, sizeof *constant);
+    lw_tensor *inputs = lw_pool_alloc(&pool, model->info.inputs, sizeof *inputs);
+    lw_status status = sources && constant && inputs ? LW_OK : lw_out_of_memory(err);
+    if (status == LW_OK) {
+        check_nodes(model, sources, problems);
+        mark_parameters(model, constant);
+        status = try_lowering(model, inputs, problems, err);
+    }
+    lw_pool_release(&pool);
+    return status;
+}

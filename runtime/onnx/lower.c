@@ -1,0 +1,118 @@
+/* Walks a model's nodes, and has each one's operator add it to the graph. */
+#include "base/arith.h"
+#include "runtime/onnx/operators.h"
+#include "runtime/onnx/tensors.h"
+
+typedef struct walk {
+    const lw_model *model;
+    lw_builder b;
+    lw_pool scratch;
+    lw_view *views; /* for each tensor; without a value if the node that gives it failed */
+    lw_problems *problems;
+} walk;
+
+static lw_status bind_inputs(walk *w, const lw_tensor *inputs)
+{
+    lw_graph *graph = w->b.graph;
+    for (size_t i = 0; i < w->model->tensor_count; i++) {
+        const lw_onnx_tensor *tensor = &w->model->tensors[i];
+        w->views[i].value = LW_NONE;
+        if (tensor->constant.data && tensor->needed)
+            LW_TRY(lw_view_create(&w->b, &tensor->constant, &w->views[i]));
+    }
+    for (size_t i = 0; i < graph->input_count; i++) {
+        lw_tensor input = inputs[i];
+        lw_view *view = &w->views[w->model->input_tensors[i]];
+        const bool is_integer = !lw_dtype_is_float(w->model->inputs[i].dtype);
+        if (input.data)
+            LW_TRY(lw_widen_tensor(&graph->pool, &input, w->b.err));
+        LW_TRY(lw_view_create(&w->b, &input, view));
+        if (!is_integer)
+            LW_TRY(lw_graph_make_floats(graph, &view->value, w->b.err));
+        view->is_integer = is_integer;
+        graph->inputs[i] = (lw_graph_port){input.data ? LW_NONE : view->value, input.shape};
+    }
+    return LW_OK;
+}
+
+/* False if an input is unknown because of a problem that has been reported. */
+static bool collect_inputs(const walk *w, lw_lowering *l)
+{
+    for (size_t i = 0; i < l->input_count; i++) {
+        const size_t tensor = l->node->inputs[i];
+        l->inputs[i] = tensor == LW_NONE ? (lw_view){.value = LW_NONE} : w->views[tensor];
+        if (tensor != LW_NONE && l->inputs[i].value == LW_NONE)
+            return false;
+    }
+    return true;
+}
+
+static lw_status run_operator(lw_lowering *l)
+{
+    const lw_operator *type = l->node->type;
+    for (size_t i = 0; i < LW_MIN(l->input_count, 8); i++)
+        if (type->constant_inputs >> i & 1 && lw_has_input(l, i) &&
+            !lw_view_data(&l->b, &l->inputs[i]))
+            return lw_unsupported(l, "'%s' must be constant", l->node->proto->input[i]);
+    if (l->input_count > 0)
+        l->outputs[0] = l->inputs[0];
+    return type->lower(l);
+}
+
+static lw_status lower_node(walk *w, size_t index)
+{
+    const lw_onnx_node *node = &w->model->nodes[index];
+    const LwOnnx__Node *proto = node->proto;
+    lw_view *views = lw_pool_alloc(&w->scratch, proto->n_input + proto->n_output, sizeof *views);
+    if (!views)
+        return lw_out_of_memory(w->b.err);
+    lw_error cause;
+    lw_lowering l = {.b = {w->b.graph, node->name, node->site, &cause},
+                     .model = w->model,
+                     .node = node,
+                     .inputs = views,
+                     .input_count = proto->n_input,
+                     .outputs = views + proto->n_input};
+    if (!collect_inputs(w, &l))
+        return LW_OK;
+    const lw_status status = run_operator(&l);
+    if (status != LW_OK)
+        lw_report_problem(w->problems, index, status, cause.message);
+    for (size_t i = 0; status == LW_OK && i < (node->type->many_outputs ? proto->n_output : 1); i++)
+        if (node->outputs[i] != LW_NONE)
+            w->views[node->outputs[i]] = l.outputs[i];
+    return LW_OK;
+}
+
+static lw_status lower_all(walk *w, const lw_tensor *inputs)
+{
+    LW_TRY(bind_inputs(w, inputs));
+    const bool *reported = w->problems->reported;
+    for (size_t i = 0; i < w->model->info.nodes; i++)
+        if (w->model->nodes[i].needed && !(reported && reported[i]))
+            LW_TRY(lower_node(w, i));
+    for (size_t i = 0; i < w->b.graph->output_count; i++) {
+        lw_view view = w->views[w->model->output_tensors[i]];
+        if (view.value == LW_NONE)
+            continue;
+        w->b.name = w->model->outputs[i].name;
+        LW_TRY(lw_view_arrange(&w->b, &view, &lw_row_major));
+        w->b.graph->outputs[i] = (lw_graph_port){view.value, view.shape};
+    }
+    return LW_OK;
+}
+
+lw_status lw_model_lower(const lw_model *model, const lw_tensor *inputs, lw_graph *graph,
+                         lw_problems *problems, lw_error *err)
+{
+    walk w = {.model = model, .b = {.graph = graph, .err = err}, .problems = problems};
+    w.views = lw_pool_alloc(&w.scratch, model->tensor_count, sizeof *w.views);
+    graph->input_count = model->info.inputs;
+    graph->output_count = model->info.outputs;
+    graph->inputs = lw_pool_alloc(&graph->pool, graph->input_count, sizeof *graph->inputs);
+    graph->outputs = lw_pool_alloc(&graph->pool, graph->output_count, sizeof *graph->outputs);
+    const lw_status status =
+        w.views && graph->inputs && graph->outputs ? lower_all(&w, inputs) : lw_out_of_memory(err);
+    lw_pool_release(&w.scratch);
+    return status;
+}

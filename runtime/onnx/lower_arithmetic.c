@@ -1,0 +1,238 @@
+/* Operators that work element by element. */
+#include <math.h>
+
+#include "base/arith.h"
+#include "runtime/onnx/operators.h"
+
+lw_status lw_broadcast_shapes(const lw_lowering *l, const lw_shape *a, const lw_shape *b,
+                              lw_shape *out)
+{
+    lw_shape shape = {.rank = LW_MAX(a->rank, b->rank)};
+    for (int back = 1; back <= shape.rank; back++) {
+        const int64_t left = back <= a->rank ? a->dims[a->rank - back] : 1;
+        const int64_t right = back <= b->rank ? b->dims[b->rank - back] : 1;
+        if (left != right && left != 1 && right != 1)
+            return lw_invalid(l, "shapes %s and %s do not broadcast", lw_shape_text(a).text,
+                              lw_shape_text(b).text);
+        shape.dims[shape.rank - back] = left == 1 ? right : left;
+    }
+    *out = shape;
+    return lw_shape_check(out, l->b.err);
+}
+
+static lw_status activate(lw_lowering *l, lw_activation activation)
+{
+    lw_view *view = &l->outputs[0];
+    lw_tensor operand = {.shape = lw_stored_shape(&view->shape, &view->order)};
+    const lw_op op = {.kind = LW_OP_ACTIVATION,
+                      .input_count = 1,
+                      .inputs = &operand,
+                      .output = operand,
+                      .activation = activation};
+    return lw_view_compute(&l->b, &op, view, view);
+}
+
+/* `factors` holds the scales, then the shifts, for the axes in `axes`: one axis or none. */
+static lw_status scale_and_shift(lw_lowering *l, lw_view *view, unsigned axes, const float *factors)
+{
+    lw_tensor operand = {0};
+    LW_TRY(lw_view_gather_axes(&l->b, view, axes, &operand.shape));
+    const lw_op op = {.kind = LW_OP_BATCH_NORM,
+                      .input_count = 1,
+                      .inputs = &operand,
+                      .output = operand,
+                      .norm = {factors, factors + operand.shape.dims[1]}};
+    return lw_view_compute(&l->b, &op, view, view);
+}
+
+static unsigned long_axes(const lw_shape *shape)
+{
+    unsigned axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        axes |= (unsigned)(shape->dims[axis] != 1) << axis;
+    return axes;
+}
+
+/* Arithmetic with a constant per channel is a batch norm, which folds into its neighbours. */
+static bool is_affine(const lw_lowering *l, lw_arithmetic arithmetic, const lw_view *operands,
+                      size_t constant, const lw_shape *shape)
+{
+    const unsigned axes = long_axes(&operands[constant].shape);
+    const bool linear = arithmetic == LW_ADD || arithmetic == LW_SUBTRACT ||
+                        arithmetic == LW_MULTIPLY || (arithmetic == LW_DIVIDE && constant == 1);
+    return linear && lw_view_data(&l->b, &operands[constant]) && (axes & (axes - 1)) == 0 &&
+           !lw_view_data(&l->b, &operands[1 - constant]) &&
+           lw_shape_equal(&operands[1 - constant].shape, shape);
+}
+
+static lw_status combine_affine(lw_lowering *l, lw_arithmetic arithmetic, const lw_view *operands,
+                                size_t constant, lw_view *out)
+{
+    const size_t count = lw_shape_count(&operands[constant].shape);
+    const float *values = NULL;
+    LW_TRY(lw_view_floats(&l->b, &operands[constant], &values));
+    float *scale = lw_pool_alloc(&l->b.graph->pool, count, 2 * sizeof *scale);
+    if (!scale)
+        return lw_out_of_memory(l->b.err);
+    float *shift = scale + count;
+    for (size_t i = 0; i < count; i++) {
+        if (arithmetic == LW_MULTIPLY || arithmetic == LW_DIVIDE) {
+            scale[i] = arithmetic == LW_MULTIPLY ? values[i] : 1 / values[i];
+        } else {
+            scale[i] = arithmetic == LW_SUBTRACT && constant == 0 ? -1 : 1;
+            shift[i] = arithmetic == LW_SUBTRACT && constant == 1 ? -values[i] : values[i];
+        }
+    }
+    *out = operands[1 - constant];
+    return scale_and_shift(l, out, long_axes(&operands[constant].shape), scale);
+}
+
+/* The operand whose order the result takes: the larger, and a computed one before a constant. */
+static const lw_view *leading_operand(const lw_lowering *l, const lw_view *operands)
+{
+    size_t sizes[2];
+    for (size_t i = 0; i < 2; i++)
+        sizes[i] = lw_view_data(&l->b, &operands[i]) ? 0 : lw_shape_count(&operands[i].shape);
+    return &operands[sizes[1] > sizes[0]];
+}
+
+lw_status lw_combine(lw_lowering *l, lw_arithmetic arithmetic, lw_view *left, lw_view right)
+{
+    lw_view operands[2] = {*left, right};
+    lw_view result = {0};
+    LW_TRY(lw_broadcast_shapes(l, &left->shape, &right.shape, &result.shape));
+    if (left->is_integer && !(lw_view_data(&l->b, left) && lw_view_data(&l->b, &right)))
+        return lw_unsupported(l, "integer arithmetic is supported on constants and shapes only");
+    for (size_t i = 0; i < 2; i++)
+        lw_view_raise_rank(&operands[i], result.shape.rank);
+    for (size_t constant = 0; constant < 2; constant++)
+        if (is_affine(l, arithmetic, operands, constant, &result.shape))
+            return combine_affine(l, arithmetic, operands, constant, left);
+
+    result.order = leading_operand(l, operands)->order;
+    lw_tensor inputs[2] = {{0}};
+    for (size_t i = 0; i < 2; i++) {
+        LW_TRY(lw_view_arrange(&l->b, &operands[i], &result.order));
+        inputs[i].shape = lw_stored_shape(&operands[i].shape, &result.order);
+    }
+    const lw_op op = {.kind = LW_OP_BINARY,
+                      .input_count = 2,
+                      .inputs = inputs,
+                      .output.shape = lw_stored_shape(&result.shape, &result.order),
+                      .arithmetic = arithmetic};
+    LW_TRY(lw_view_compute(&l->b, &op, operands, &result));
+    *left = result;
+    return LW_OK;
+}
+
+lw_status lw_scale(lw_lowering *l, lw_view *view, float factor)
+{
+    if (factor == 1)
+        return LW_OK;
+    const lw_tensor scalar = {.data = lw_pool_copy(&l->b.graph->pool, &factor, 1, sizeof factor)};
+    if (!scalar.data)
+        return lw_out_of_memory(l->b.err);
+    lw_view right;
+    LW_TRY(lw_view_create(&l->b, &scalar, &right));
+    return lw_combine(l, LW_MULTIPLY, view, right);
+}
+
+/* Before opset 7 the right operand lined up at `axis`, and a PRelu's slopes with the channels. */
+static lw_status align_old_style(lw_lowering *l, lw_view *right)
+{
+    const int rank = l->inputs[0].shape.rank;
+    const bool slopes = l->node->type->variant == LW_PRELU && right->shape.rank == 1 && rank > 1;
+    if (l->model->info.opset >= 7 || !(slopes || lw_find_attribute(l->node, "axis")))
+        return LW_OK;
+    int axis = 0;
+    LW_TRY(lw_resolve_axis(l, lw_int_attribute(l->node, "axis", 1), rank, &axis));
+    lw_shape shape = right->shape;
+    while (shape.rank < rank - axis)
+        shape.dims[shape.rank++] = 1;
+    return lw_view_reshape(&l->b, right, &shape);
+}
+
+lw_status lw_lower_arithmetic(lw_lowering *l)
+{
+    for (size_t i = 1; i < l->input_count; i++) {
+        if (!lw_has_input(l, i))
+            return lw_invalid(l, "input %zu is missing", i);
+        LW_TRY(align_old_style(l, &l->inputs[i]));
+        LW_TRY(lw_combine(l, (lw_arithmetic)l->node->type->variant, &l->outputs[0], l->inputs[i]));
+    }
+    return LW_OK;
+}
+
+lw_status lw_check_batch_norm(const lw_onnx_node *node, lw_error *err)
+{
+    if (lw_int_attribute(node, "training_mode", 0) != 0)
+        return lw_fail(err, LW_UNSUPPORTED, "training mode is not supported; export for inference");
+    if (lw_int_attribute(node, "spatial", 1) == 0)
+        return lw_fail(err, LW_UNSUPPORTED, "spatial=0 is not supported");
+    return LW_OK;
+}
+
+lw_status lw_lower_batch_norm(lw_lowering *l)
+{
+    enum { SCALE, BIAS, MEAN, VARIANCE, PARTS };
+    const lw_shape *shape = &l->inputs[0].shape;
+    const size_t channels = shape->rank > 1 ? (size_t)shape->dims[1] : 1;
+    const float *parts[PARTS];
+    for (size_t i = 0; i < PARTS; i++) {
+        if (lw_shape_count(&l->inputs[i + 1].shape) != channels)
+            return lw_invalid(l, "'%s' is %s, but the input has %zu channels",
+                              l->node->proto->input[i + 1],
+                              lw_shape_text(&l->inputs[i + 1].shape).text, channels);
+        LW_TRY(lw_view_floats(&l->b, &l->inputs[i + 1], &parts[i]));
+    }
+    float *factors = lw_pool_alloc(&l->b.graph->pool, channels, 2 * sizeof *factors);
+    if (!factors)
+        return lw_out_of_memory(l->b.err);
+    const double epsilon = lw_float_attribute(l->node, "epsilon", 1e-5F);
+    for (size_t c = 0; c < channels; c++) {
+        const double scale = parts[SCALE][c] / sqrt(parts[VARIANCE][c] + epsilon);
+        factors[c] = (float)scale;
+        factors[channels + c] = (float)(parts[BIAS][c] - parts[MEAN][c] * scale);
+    }
+    return scale_and_shift(l, &l->outputs[0], shape->rank > 1 ? 1 << 1 : 0, factors);
+}
+
+lw_status lw_lower_activation(lw_lowering *l)
+{
+    const lw_function function = (lw_function)l->node->type->variant;
+    const float alpha =
+        lw_float_attribute(l->node, "alpha", function == LW_LEAKY_RELU ? 0.01F : 0.2F);
+    return activate(l, (lw_activation){function, alpha, lw_float_attribute(l->node, "beta", 0.5F)});
+}
+
+lw_status lw_lower_relu(lw_lowering *l)
+{
+    return activate(l, (lw_activation){LW_CLAMP, 0, INFINITY});
+}
+
+lw_status lw_lower_clip(lw_lowering *l)
+{
+    double low = -INFINITY;
+    double high = INFINITY;
+    LW_TRY(lw_scalar_setting(l, "min", 1, &low));
+    LW_TRY(lw_scalar_setting(l, "max", 2, &high));
+    return activate(l, (lw_activation){LW_CLAMP, (float)low, (float)high});
+}
+
+static lw_status read_gelu(const lw_onnx_node *node, int *approximate, lw_error *err)
+{
+    return lw_choice_attribute(node, "approximate", (const char *const[]){"none", "tanh", NULL},
+                               approximate, err);
+}
+
+lw_status lw_check_gelu(const lw_onnx_node *node, lw_error *err)
+{
+    return read_gelu(node, &(int){0}, err);
+}
+
+lw_status lw_lower_gelu(lw_lowering *l)
+{
+    int approximate = 0;
+    LW_TRY(read_gelu(l->node, &approximate, l->b.err));
+    return activate(l, (lw_activation){approximate ? LW_GELU_TANH : LW_GELU, 0, 0});
+}

@@ -1,0 +1,160 @@
+/* Operators that keep all values, and change only where they stand. */
+#include <inttypes.h>
+
+#include "base/arith.h"
+#include "runtime/onnx/operators.h"
+
+lw_status lw_lower_identity(lw_lowering *l)
+{
+    (void)l;
+    return LW_OK;
+}
+
+lw_status lw_lower_dropout(lw_lowering *l)
+{
+    double training = 0;
+    LW_TRY(lw_scalar_setting(l, NULL, 2, &training));
+    return training == 0
+               ? LW_OK
+               : lw_unsupported(l, "training mode is not supported; export for inference");
+}
+
+lw_status lw_lower_reshape(lw_lowering *l)
+{
+    const lw_shape *input = &l->inputs[0].shape;
+    lw_ints dims;
+    lw_shape asked;
+    LW_TRY(lw_ints_setting(l, NULL, 1, &dims));
+    LW_TRY(lw_shape_from_ints(l, dims, &asked));
+    lw_shape shape = asked;
+    int inferred = -1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (shape.dims[axis] == 0 && axis < input->rank &&
+            !lw_int_attribute(l->node, "allowzero", 0))
+            shape.dims[axis] = input->dims[axis];
+        if (shape.dims[axis] == -1 && inferred < 0) {
+            shape.dims[axis] = 1;
+            inferred = axis;
+        }
+    }
+    LW_TRY(lw_shape_check(&shape, l->b.err));
+    if (inferred >= 0)
+        shape.dims[inferred] = (int64_t)(lw_shape_count(input) / LW_MAX(lw_shape_count(&shape), 1));
+    if (lw_shape_count(&shape) != lw_shape_count(input))
+        return lw_invalid(l, "cannot reshape %s to %s", lw_shape_text(input).text,
+                          lw_shape_text(&asked).text);
+    LW_TRY(lw_shape_check(&shape, l->b.err));
+    return lw_view_reshape(&l->b, &l->outputs[0], &shape);
+}
+
+lw_status lw_lower_flatten(lw_lowering *l)
+{
+    const lw_shape *input = &l->inputs[0].shape;
+    const int64_t asked = lw_int_attribute(l->node, "axis", 1);
+    int axis = input->rank;
+    if (asked != input->rank)
+        LW_TRY(lw_resolve_axis(l, asked, input->rank, &axis));
+    const lw_shape shape = LW_SHAPE((int64_t)lw_shape_span(input, 0, axis),
+                                    (int64_t)lw_shape_span(input, axis, input->rank));
+    LW_TRY(lw_shape_check(&shape, l->b.err));
+    return lw_view_reshape(&l->b, &l->outputs[0], &shape);
+}
+
+lw_status lw_lower_squeeze(lw_lowering *l)
+{
+    const lw_shape *input = &l->inputs[0].shape;
+    lw_ints listed;
+    unsigned axes = 0;
+    LW_TRY(lw_ints_setting(l, "axes", 1, &listed));
+    LW_TRY(lw_resolve_axes(l, listed, input->rank, &axes));
+    lw_shape shape = {0};
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (axes ? !(axes >> axis & 1) : input->dims[axis] != 1)
+            shape.dims[shape.rank++] = input->dims[axis];
+        else if (input->dims[axis] != 1)
+            return lw_invalid(l, "axis %d of %s is not of size 1", axis, lw_shape_text(input).text);
+    }
+    return lw_view_reshape(&l->b, &l->outputs[0], &shape);
+}
+
+lw_status lw_lower_unsqueeze(lw_lowering *l)
+{
+    const lw_shape *input = &l->inputs[0].shape;
+    lw_ints listed;
+    LW_TRY(lw_ints_setting(l, "axes", 1, &listed));
+    if (listed.count > (size_t)(LW_MAX_RANK - input->rank))
+        return lw_unsupported(l, "the result's rank is above %d", LW_MAX_RANK);
+    lw_shape shape = {.rank = input->rank + (int)listed.count};
+    unsigned axes = 0;
+    LW_TRY(lw_resolve_axes(l, listed, shape.rank, &axes));
+    for (int axis = 0, next = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = axes >> axis & 1 ? 1 : input->dims[next++];
+    return lw_view_reshape(&l->b, &l->outputs[0], &shape);
+}
+
+lw_status lw_lower_transpose(lw_lowering *l)
+{
+    const int rank = l->inputs[0].shape.rank;
+    const lw_ints listed = lw_ints_attribute(l->node, "perm");
+    if (listed.given && listed.count != (size_t)rank)
+        return lw_invalid(l, "perm has %zu entries for rank %d", listed.count, rank);
+    LW_TRY(lw_resolve_axes(l, listed, rank, &(unsigned){0}));
+    int permutation[LW_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        LW_TRY(lw_resolve_axis(l, listed.given ? listed.values[axis] : rank - 1 - axis, rank,
+                               &permutation[axis]));
+    lw_view_transpose(&l->outputs[0], permutation);
+    return LW_OK;
+}
+
+/* The result's shape, and the order of its largest computed part. */
+static lw_status join_shapes(lw_lowering *l, int axis, lw_view *result)
+{
+    size_t largest = 0;
+    result->shape.dims[axis] = 0;
+    for (size_t i = 0; i < l->input_count; i++) {
+        const lw_view *part = &l->inputs[i];
+        lw_shape others = part->shape;
+        others.dims[axis] = result->shape.dims[axis];
+        if (!lw_has_input(l, i) || !lw_shape_equal(&others, &result->shape))
+            return lw_invalid(l, "cannot join %s and %s along axis %d",
+                              lw_shape_text(&l->inputs[0].shape).text,
+                              lw_shape_text(&part->shape).text, axis);
+        result->shape.dims[axis] += part->shape.dims[axis];
+        if (!lw_view_data(&l->b, part) && lw_shape_count(&part->shape) > largest) {
+            largest = lw_shape_count(&part->shape);
+            result->order = part->order;
+        }
+    }
+    return lw_shape_check(&result->shape, l->b.err);
+}
+
+static lw_shape rows_at(const lw_view *view, int axis)
+{
+    int place = 0;
+    while (view->order.axis[place] != axis)
+        place++;
+    const lw_shape stored = lw_stored_shape(&view->shape, &view->order);
+    return LW_SHAPE((int64_t)lw_shape_span(&stored, 0, place),
+                    (int64_t)lw_shape_span(&stored, place, stored.rank));
+}
+
+lw_status lw_lower_concat(lw_lowering *l)
+{
+    lw_view *result = &l->outputs[0];
+    int axis = 0;
+    LW_TRY(lw_resolve_axis(l, lw_int_attribute(l->node, "axis", 1), result->shape.rank, &axis));
+    LW_TRY(join_shapes(l, axis, result));
+    lw_tensor *parts = lw_pool_alloc(&l->b.graph->pool, l->input_count, sizeof *parts);
+    if (!parts)
+        return lw_out_of_memory(l->b.err);
+    for (size_t i = 0; i < l->input_count; i++) {
+        LW_TRY(lw_view_arrange(&l->b, &l->inputs[i], &result->order));
+        parts[i].shape = rows_at(&l->inputs[i], axis);
+    }
+    const lw_op op = {.kind = LW_OP_CONCAT,
+                      .input_count = l->input_count,
+                      .inputs = parts,
+                      .output.shape = rows_at(result, axis)};
+    return lw_view_compute(&l->b, &op, l->inputs, result);
+}

@@ -1,0 +1,64 @@
+/* An ONNX file in memory, with its tensors numbered and its nodes checked. */
+#ifndef LW_RUNTIME_ONNX_MODEL_H
+#define LW_RUNTIME_ONNX_MODEL_H
+
+#include "leeway/model.h"
+#include "onnx_subset.pb-c.h"
+#include "runtime/graph.h"
+
+typedef struct lw_onnx_node {
+    const LwOnnx__Node *proto;
+    const struct lw_operator *type; /* NULL if Leeway has no such operator */
+    const char *name;               /* its own, or else its first output's */
+    size_t *inputs, *outputs;       /* tensors; LW_NONE where one is left out */
+    lw_site site;
+    bool needed; /* by some output of the model */
+} lw_onnx_node;
+
+typedef struct lw_onnx_tensor {
+    lw_tensor constant; /* an initializer has data */
+    bool needed;
+} lw_onnx_tensor;
+
+struct lw_model {
+    lw_pool pool;
+    LwOnnx__Model *proto;
+    lw_model_info info;
+    lw_onnx_node *nodes;
+    lw_onnx_tensor *tensors;
+    size_t tensor_count;
+    lw_port *inputs, *outputs;
+    size_t *input_tensors, *output_tensors;
+};
+
+/* Numbers the tensors, and fills in all of the model from its `proto`. */
+lw_status lw_model_link(lw_model *model, lw_error *err);
+
+/* Collects what is wrong with a model's nodes. */
+typedef struct lw_problems {
+    const lw_model *model;
+    lw_notice_fn *on_problem;
+    void *context;
+    size_t count;
+    lw_status status;      /* of the first */
+    lw_error list;         /* as many as fit */
+    bool *reported;        /* for each node; may be NULL */
+    bool only_unsupported; /* shapes were guessed, so a misfit proves nothing */
+} lw_problems;
+
+void lw_report_problem(lw_problems *problems, size_t node, lw_status status, const char *cause);
+
+/* LW_OK if there were none. */
+lw_status lw_problems_status(const lw_problems *problems, lw_error *err);
+
+/* Reports every node that cannot run, and marks the inputs that are parameters. */
+lw_status lw_model_check(lw_model *model, lw_problems *problems, lw_error *err);
+
+/*
+ * Builds the graph for one tensor per input: its shape, and its data if it is fixed. Nodes that do
+ * not fit go to `problems`. The graph points into the model.
+ */
+lw_status lw_model_lower(const lw_model *model, const lw_tensor *inputs, lw_graph *graph,
+                         lw_problems *problems, lw_error *err);
+
+#endif

@@ -1,0 +1,110 @@
+/* The ONNX operators that Leeway runs, and what the functions that lower them share. */
+#ifndef LW_RUNTIME_ONNX_OPERATORS_H
+#define LW_RUNTIME_ONNX_OPERATORS_H
+
+#include "base/error.h"
+#include "runtime/onnx/model.h"
+#include "runtime/views.h"
+
+/* One node on its way into the graph. */
+typedef struct lw_lowering {
+    lw_builder b;
+    const lw_model *model;
+    const lw_onnx_node *node;
+    /* Copies, which the node may change. An input that is left out has the value LW_NONE. */
+    lw_view *inputs;
+    size_t input_count;
+    lw_view *outputs; /* the first starts as the first input */
+} lw_lowering;
+
+typedef lw_status lw_lower_fn(lw_lowering *l);
+typedef lw_status lw_check_fn(const lw_onnx_node *node, lw_error *err);
+
+typedef struct lw_operator {
+    const char *name;
+    lw_lower_fn *lower;
+    size_t required_inputs;
+    unsigned constant_inputs; /* a bit for each that must be known before the first batch */
+    int variant;              /* tells apart the operators that share `lower` */
+    lw_check_fn *check;       /* of its attributes; may be NULL */
+    lw_site_kind site;
+    bool many_outputs, reads_only_shapes;
+} lw_operator;
+
+/* NULL if there is none. */
+const lw_operator *lw_find_operator(const char *name);
+
+#define lw_invalid(l, ...) lw_fail((l)->b.err, LW_INVALID, __VA_ARGS__)
+#define lw_unsupported(l, ...) lw_fail((l)->b.err, LW_UNSUPPORTED, __VA_ARGS__)
+
+/* attributes.c */
+
+typedef struct lw_ints {
+    const int64_t *values;
+    size_t count;
+    bool given;
+} lw_ints;
+
+const LwOnnx__Attribute *lw_find_attribute(const lw_onnx_node *node, const char *name);
+int64_t lw_int_attribute(const lw_onnx_node *node, const char *name, int64_t fallback);
+float lw_float_attribute(const lw_onnx_node *node, const char *name, float fallback);
+lw_ints lw_ints_attribute(const lw_onnx_node *node, const char *name);
+
+/* The place of the attribute's text among `choices`, which end with NULL. The default is 0. */
+lw_status lw_choice_attribute(const lw_onnx_node *node, const char *name,
+                              const char *const *choices, int *out, lw_error *err);
+
+bool lw_has_input(const lw_lowering *l, size_t input);
+
+/* Many settings were attributes in early opsets and are inputs now. These two take either. */
+lw_status lw_ints_setting(lw_lowering *l, const char *attribute, size_t input, lw_ints *out);
+lw_status lw_scalar_setting(lw_lowering *l, const char *attribute, size_t input, double *inout);
+
+/* Negative axes count from the end. */
+lw_status lw_resolve_axis(const lw_lowering *l, int64_t axis, int rank, int *out);
+lw_status lw_resolve_axes(const lw_lowering *l, lw_ints axes, int rank, unsigned *bits);
+
+lw_status lw_shape_from_ints(const lw_lowering *l, lw_ints dims, lw_shape *out);
+
+/* lower_arithmetic.c */
+
+lw_status lw_broadcast_shapes(const lw_lowering *l, const lw_shape *a, const lw_shape *b,
+                              lw_shape *out);
+
+/* `*left` = `*left` (op) `right`, with broadcasting. */
+lw_status lw_combine(lw_lowering *l, lw_arithmetic arithmetic, lw_view *left, lw_view right);
+
+/* `*view` *= `factor`. */
+lw_status lw_scale(lw_lowering *l, lw_view *view, float factor);
+
+lw_lower_fn lw_lower_arithmetic, lw_lower_batch_norm, lw_lower_activation, lw_lower_relu,
+    lw_lower_clip, lw_lower_gelu;
+lw_check_fn lw_check_batch_norm, lw_check_gelu;
+
+/* lower_windows.c */
+lw_lower_fn lw_lower_conv, lw_lower_pool;
+lw_check_fn lw_check_window;
+
+/* lower_products.c */
+lw_lower_fn lw_lower_gemm, lw_lower_matmul;
+
+/* lower_reductions.c */
+lw_lower_fn lw_lower_reduce, lw_lower_global_pool, lw_lower_softmax, lw_lower_lrn;
+
+/* lower_shapes.c */
+lw_lower_fn lw_lower_identity, lw_lower_dropout, lw_lower_reshape, lw_lower_flatten,
+    lw_lower_squeeze, lw_lower_unsqueeze, lw_lower_transpose, lw_lower_concat;
+
+/* lower_selections.c */
+lw_lower_fn lw_lower_slice, lw_lower_split, lw_lower_pad, lw_lower_gather, lw_lower_expand,
+    lw_lower_tile;
+lw_check_fn lw_check_pad;
+
+/* Repeats `*view` along each axis to fill `shape`, whose sizes are multiples of its own. */
+lw_status lw_expand_to(lw_lowering *l, lw_view *view, const lw_shape *shape);
+
+/* lower_constants.c */
+lw_lower_fn lw_lower_constant, lw_lower_constant_of_shape, lw_lower_shape, lw_lower_size,
+    lw_lower_cast, lw_lower_cast_like, lw_lower_range, lw_lower_equal, lw_lower_where;
+
+#endif

@@ -1,0 +1,171 @@
+#include "runtime/onnx/tensors.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/arith.h"
+#include "base/file.h"
+#include "base/text.h"
+
+lw_status lw_onnx_dtype(int64_t onnx_type, lw_dtype *out, lw_error *err)
+{
+    static const struct {
+        int onnx;
+        lw_dtype dtype;
+    } types[] = {{1, LW_F32}, {2, LW_U8},   {3, LW_I8},   {4, LW_U16},  {5, LW_I16},  {6, LW_I32},
+                 {7, LW_I64}, {9, LW_BOOL}, {10, LW_F16}, {11, LW_F64}, {12, LW_U32}, {13, LW_U64}};
+    for (size_t i = 0; i < LW_COUNT(types); i++) {
+        if (types[i].onnx == onnx_type) {
+            *out = types[i].dtype;
+            return LW_OK;
+        }
+    }
+    return lw_fail(err, LW_UNSUPPORTED, "element type %" PRId64 " is not supported", onnx_type);
+}
+
+lw_status lw_widen_tensor(lw_pool *pool, lw_tensor *tensor, lw_error *err)
+{
+    const size_t count = lw_shape_count(&tensor->shape);
+    const lw_dtype wide = lw_dtype_is_float(tensor->dtype) ? LW_F32 : LW_I64;
+    void *data = lw_pool_alloc(pool, count, lw_dtype_size(wide));
+    if (!data)
+        return lw_out_of_memory(err);
+    if (wide == LW_F32)
+        lw_tensor_to_floats(tensor, 0, count, data);
+    for (size_t i = 0; wide == LW_I64 && i < count; i++)
+        ((int64_t *)data)[i] = lw_tensor_get_int(tensor, i);
+    tensor->dtype = wide;
+    tensor->data = data;
+    return LW_OK;
+}
+
+static const char *external_entry(const LwOnnx__Tensor *proto, const char *key,
+                                  const char *fallback)
+{
+    for (size_t i = 0; i < proto->n_external_data; i++)
+        if (strcmp(proto->external_data[i]->key, key) == 0)
+            return proto->external_data[i]->value;
+    return fallback;
+}
+
+/* A model must not be able to read whatever its user can. */
+static bool stays_in_folder(const char *location)
+{
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        const size_t length = strcspn(part, "/");
+        if (length == 0 || (length == 2 && strncmp(part, "..", 2) == 0))
+            return false;
+        part += length;
+    }
+    return *location != '\0';
+}
+
+static lw_status read_range(lw_pool *pool, const char *path, int64_t offset, size_t bytes,
+                            const void **out, lw_error *err)
+{
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return lw_fail_errno(err, path, "open");
+    if (!S_ISREG(about.st_mode) || offset > about.st_size ||
+        bytes > (size_t)(about.st_size - offset))
+        return lw_fail(err, LW_INVALID, "%s: has no %zu bytes at offset %" PRId64, path, bytes,
+                       offset);
+    void *data = lw_pool_alloc(pool, bytes, 1);
+    if (!data)
+        return lw_out_of_memory(err);
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return lw_fail_errno(err, path, "open");
+    const bool whole = fseeko(file, offset, SEEK_SET) == 0 && fread(data, 1, bytes, file) == bytes;
+    const lw_status status = whole ? LW_OK : lw_fail_errno(err, path, "read");
+    fclose(file);
+    *out = data;
+    return status;
+}
+
+static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
+                               size_t bytes, const void **out, lw_error *err)
+{
+    const char *location = external_entry(proto, "location", "");
+    if (!stays_in_folder(location))
+        return lw_fail(err, LW_INVALID, "external data '%s' is not inside the model's folder",
+                       location);
+    int64_t offset = 0;
+    if (!lw_parse_integer(external_entry(proto, "offset", "0"), 0, INT64_MAX, &offset))
+        return lw_fail(err, LW_INVALID, "its offset in '%s' is not a whole number", location);
+    const char *length = external_entry(proto, "length", NULL);
+    int64_t stated = 0;
+    if (length && !lw_parse_integer(length, (int64_t)bytes, (int64_t)bytes, &stated))
+        return lw_fail(err, LW_INVALID, "its length is '%s', but its shape needs %zu bytes", length,
+                       bytes);
+
+    const char *slash = strrchr(model_path, '/');
+    char path[PATH_MAX];
+    const int folder = slash ? (int)(slash - model_path) + 1 : 0;
+    if (snprintf(path, sizeof path, "%.*s%s", folder, model_path, location) >= (int)sizeof path)
+        return lw_fail(err, LW_INVALID, "the path of its external data is too long");
+    return read_range(pool, path, offset, bytes, out, err);
+}
+
+/* Without raw data, each type has its list; all the narrow ones share that of int32. */
+static lw_status read_list(lw_pool *pool, const LwOnnx__Tensor *proto, lw_tensor *tensor,
+                           lw_error *err)
+{
+    const lw_dtype dtype = tensor->dtype;
+    size_t count = proto->n_int32_data;
+    tensor->data = proto->int32_data;
+    if (dtype == LW_F32) {
+        count = proto->n_float_data;
+        tensor->data = proto->float_data;
+    } else if (dtype == LW_F64) {
+        count = proto->n_double_data;
+        tensor->data = proto->double_data;
+    } else if (dtype == LW_I64) {
+        count = proto->n_int64_data;
+        tensor->data = proto->int64_data;
+    } else if (dtype == LW_U32 || dtype == LW_U64) {
+        count = proto->n_uint64_data;
+        tensor->data = proto->uint64_data;
+        tensor->dtype = LW_U64;
+    } else if (dtype == LW_F16) {
+        uint16_t *bits = lw_pool_alloc(pool, count, sizeof *bits);
+        if (!bits)
+            return lw_out_of_memory(err);
+        for (size_t i = 0; i < count; i++)
+            bits[i] = (uint16_t)proto->int32_data[i];
+        tensor->data = bits;
+    } else {
+        tensor->dtype = LW_I32;
+    }
+    if (count != lw_shape_count(&tensor->shape))
+        return lw_fail(err, LW_INVALID, "it has %zu elements, but its shape is %s", count,
+                       lw_shape_text(&tensor->shape).text);
+    return LW_OK;
+}
+
+lw_status lw_onnx_read_tensor(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
+                              lw_tensor *out, lw_error *err)
+{
+    enum { EXTERNAL = 1 };
+    *out = (lw_tensor){.shape.rank = (int)LW_MIN(proto->n_dims, INT_MAX)};
+    for (size_t i = 0; i < LW_MIN(proto->n_dims, LW_MAX_RANK); i++)
+        out->shape.dims[i] = proto->dims[i];
+    LW_TRY(lw_shape_check(&out->shape, err));
+    LW_TRY(lw_onnx_dtype(proto->data_type, &out->dtype, err));
+
+    const size_t bytes = lw_shape_count(&out->shape) * lw_dtype_size(out->dtype);
+    if (proto->data_location == EXTERNAL)
+        LW_TRY(read_external(pool, proto, model_path, bytes, &out->data, err));
+    else if (!proto->has_raw_data)
+        LW_TRY(read_list(pool, proto, out, err));
+    else if (proto->raw_data.len == bytes)
+        out->data = proto->raw_data.data;
+    else
+        return lw_fail(err, LW_INVALID, "it has %zu bytes, but %s %s needs %zu",
+                       proto->raw_data.len, lw_dtype_name(out->dtype),
+                       lw_shape_text(&out->shape).text, bytes);
+    const bool usable = bytes > 0 && (out->dtype == LW_F32 || out->dtype == LW_I64);
+    return usable ? LW_OK : lw_widen_tensor(pool, out, err);
+}

@@ -1,0 +1,18 @@
+/* Reading the tensors that an ONNX file stores, inside it or beside it. */
+#ifndef LW_RUNTIME_ONNX_TENSORS_H
+#define LW_RUNTIME_ONNX_TENSORS_H
+
+#include "base/memory.h"
+#include "base/tensor.h"
+#include "onnx_subset.pb-c.h"
+
+lw_status lw_onnx_dtype(int64_t onnx_type, lw_dtype *out, lw_error *err);
+
+/* Gives LW_F32 or LW_I64 data, which lies in `proto` or in `pool`. */
+lw_status lw_onnx_read_tensor(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
+                              lw_tensor *out, lw_error *err);
+
+/* Replaces a tensor's data by a copy in `pool`: LW_F32 for any float type, and else LW_I64. */
+lw_status lw_widen_tensor(lw_pool *pool, lw_tensor *tensor, lw_error *err);
+
+#endif

@@ -1,0 +1,152 @@
+/* Rules that save a pass over a tensor, by giving an op's work to the op before it. */
+#include <math.h>
+
+#include "runtime/passes/rewrite.h"
+
+static size_t channels_of(const lw_op *norm)
+{
+    return (size_t)norm->output.shape.dims[1];
+}
+
+/* Folding multiplies factors with each other, which infinities would not survive. */
+static bool is_finite(const lw_op *norm)
+{
+    for (size_t c = 0; c < channels_of(norm); c++)
+        if (!isfinite(norm->norm.scale[c]) || !isfinite(norm->norm.shift[c]))
+            return false;
+    return true;
+}
+
+static bool all_equal(const float *values, size_t count, float value)
+{
+    for (size_t i = 0; i < count; i++)
+        if (values[i] != value)
+            return false;
+    return true;
+}
+
+static lw_status merge_pair(lw_rewriter *r, lw_node *first, lw_node *second)
+{
+    const lw_op *a = &first->op;
+    const lw_op *b = &second->op;
+    const bool line_up = channels_of(a) == 1 || channels_of(b) == 1 ||
+                         lw_shape_equal(&a->output.shape, &b->output.shape);
+    if (!line_up || !is_finite(a) || !is_finite(b))
+        return LW_OK;
+    const lw_tensor slabs = channels_of(a) == 1 ? b->output : a->output;
+    const size_t channels = (size_t)slabs.shape.dims[1];
+    float *factors = lw_pool_alloc(&r->graph->pool, channels, 2 * sizeof *factors);
+    if (!factors)
+        return lw_out_of_memory(r->err);
+    for (size_t c = 0; c < channels; c++) {
+        const size_t i = c % channels_of(a);
+        const size_t j = c % channels_of(b);
+        factors[c] = a->norm.scale[i] * b->norm.scale[j];
+        factors[channels + c] =
+            (float)((double)a->norm.shift[i] * b->norm.scale[j] + b->norm.shift[j]);
+    }
+    first->op.inputs[0] = first->op.output = slabs;
+    first->op.norm = (lw_batch_norm){factors, factors + channels};
+    lw_absorb(r, first, second);
+    return LW_OK;
+}
+
+lw_status lw_merge_norms(lw_rewriter *r, lw_node *node)
+{
+    const lw_op *op = &node->op;
+    if (op->kind != LW_OP_BATCH_NORM)
+        return LW_OK;
+    lw_node *before = lw_private_producer(r, node->inputs[0], LW_OP_BATCH_NORM);
+    if (before)
+        LW_TRY(merge_pair(r, before, node));
+    if (all_equal(op->norm.scale, channels_of(op), 1) &&
+        all_equal(op->norm.shift, channels_of(op), 0))
+        lw_bypass(r, node);
+    return LW_OK;
+}
+
+static lw_status scale_filters(lw_rewriter *r, lw_op *conv, const lw_op *norm)
+{
+    const size_t count = lw_conv_weight_count(conv);
+    const size_t filters = (size_t)conv->output.shape.dims[3];
+    float *weights = lw_pool_alloc(&r->graph->pool, count, sizeof *weights);
+    if (!weights)
+        return lw_out_of_memory(r->err);
+    for (size_t filter = 0, size = count / filters; filter < filters; filter++) {
+        const float scale = norm->norm.scale[filter % channels_of(norm)];
+        for (size_t i = filter * size; i < (filter + 1) * size; i++)
+            weights[i] = conv->conv.weights[i] * scale;
+    }
+    conv->conv.weights = weights;
+    return LW_OK;
+}
+
+/* Only a norm after a convolution: the shift of one before it would meet padding and dropped taps.
+ */
+lw_status lw_fold_norm(lw_rewriter *r, lw_node *node)
+{
+    const lw_op *norm = &node->op;
+    lw_node *conv = lw_private_producer(r, node->inputs[0], LW_OP_CONV);
+    if (norm->kind != LW_OP_BATCH_NORM || !conv || !is_finite(norm))
+        return LW_OK;
+    const size_t filters = (size_t)conv->op.output.shape.dims[3];
+    const size_t channels = channels_of(norm);
+    if (channels != 1 && (channels != filters || norm->output.shape.dims[2] != 1))
+        return LW_OK;
+    if (!all_equal(norm->norm.scale, channels, 1))
+        LW_TRY(scale_filters(r, &conv->op, norm));
+    float *bias = lw_pool_alloc(&r->graph->pool, filters, sizeof *bias);
+    if (!bias)
+        return lw_out_of_memory(r->err);
+    for (size_t i = 0; i < filters; i++) {
+        const double old = conv->op.conv.bias ? conv->op.conv.bias[i] : 0;
+        bias[i] = (float)(old * norm->norm.scale[i % channels] + norm->norm.shift[i % channels]);
+    }
+    conv->op.conv.bias = bias;
+    lw_absorb(r, conv, node);
+    return LW_OK;
+}
+
+lw_status lw_fuse_residual(lw_rewriter *r, lw_node *node)
+{
+    const lw_op *op = &node->op;
+    if (op->kind != LW_OP_BINARY || op->arithmetic != LW_ADD || op->inputs[0].data ||
+        op->inputs[1].data || !lw_shape_equal(&op->inputs[0].shape, &op->inputs[1].shape))
+        return LW_OK;
+    /* Of two convolutions the later one, which then need not move past the other. */
+    lw_node *conv = NULL;
+    size_t residual = LW_NONE;
+    for (size_t i = 0; i < 2; i++) {
+        lw_node *candidate = lw_private_producer(r, node->inputs[i], LW_OP_CONV);
+        if (candidate && candidate->op.input_count == 1 && (!conv || candidate > conv)) {
+            conv = candidate;
+            residual = node->inputs[1 - i];
+        }
+    }
+    if (!conv)
+        return LW_OK;
+    /* The addition's two-entry lists become the convolution's. */
+    node->inputs[0] = conv->inputs[0];
+    node->inputs[1] = residual;
+    node->op.inputs[0] = conv->op.inputs[0];
+    node->op.inputs[1] = conv->op.output;
+    conv->inputs = node->inputs;
+    conv->op.inputs = node->op.inputs;
+    conv->op.input_count = 2;
+    lw_absorb(r, conv, node);
+    return LW_OK;
+}
+
+lw_status lw_fuse_activation(lw_rewriter *r, lw_node *node)
+{
+    lw_node *before = r->producers[node->inputs[0]];
+    if (node->op.kind != LW_OP_ACTIVATION || !before || r->readers[node->inputs[0]] != 1)
+        return LW_OK;
+    const lw_op_kind kind = before->op.kind;
+    if ((kind == LW_OP_CONV || kind == LW_OP_BINARY || kind == LW_OP_BATCH_NORM) &&
+        before->op.activation.function == LW_IDENTITY) {
+        before->op.activation = node->op.activation;
+        lw_absorb(r, before, node);
+    }
+    return LW_OK;
+}

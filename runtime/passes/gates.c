@@ -1,0 +1,85 @@
+/* Finds GELU, SiLU and hard swish where an exporter has spelled them out as x * gate(x). */
+#include <math.h>
+
+#include "runtime/passes/rewrite.h"
+
+/* `value` * scale + shift. */
+typedef struct affine {
+    size_t value;
+    float scale, shift;
+} affine;
+
+/* Looks through a norm that has one factor for everything. */
+static affine peel(const lw_rewriter *r, size_t value)
+{
+    const lw_node *norm = lw_private_producer(r, value, LW_OP_BATCH_NORM);
+    if (!norm || norm->op.output.shape.dims[1] != 1)
+        return (affine){value, 1, 0};
+    return (affine){norm->inputs[0], norm->op.norm.scale[0], norm->op.norm.shift[0]};
+}
+
+static bool is_near(float value, float expected)
+{
+    return fabsf(value - expected) <= 1e-6F * fabsf(expected);
+}
+
+/* The f for which x * (gate(inner) * outer.scale + outer.shift) is `*factor` * f(x), if any. */
+static lw_function recognise(const lw_activation *gate, affine inner, affine outer, float *factor)
+{
+    *factor = outer.scale;
+    if (inner.shift != 0)
+        return LW_IDENTITY;
+    if (gate->function == LW_ERF && is_near(inner.scale, (float)M_SQRT1_2) &&
+        outer.shift == outer.scale) {
+        *factor *= 2;
+        return LW_GELU;
+    }
+    if (inner.scale != 1 || outer.shift != 0)
+        return LW_IDENTITY;
+    if (gate->function == LW_HARD_SIGMOID && is_near(gate->a, 1.0F / 6) && gate->b == 0.5F)
+        return LW_HARD_SWISH;
+    return gate->function == LW_SIGMOID ? LW_SILU : LW_IDENTITY;
+}
+
+/* The gate becomes the whole function, and the product a mere factor, which usually cancels. */
+static lw_status replace(lw_rewriter *r, lw_node *product, lw_node *gate, lw_function function,
+                         affine x)
+{
+    const float *factors = lw_pool_copy(&r->graph->pool, (float[]){x.scale, 0}, 2, sizeof(float));
+    if (!factors)
+        return lw_out_of_memory(r->err);
+    gate->op.activation.function = function;
+    gate->inputs[0] = x.value;
+    r->readers[x.value]++;
+    const lw_tensor slabs = {.shape = LW_SHAPE((int64_t)r->graph->values[x.value].count, 1, 1)};
+    product->inputs[0] = gate->output;
+    product->op.inputs[0] = slabs;
+    product->op = (lw_op){.kind = LW_OP_BATCH_NORM,
+                          .input_count = 1,
+                          .inputs = product->op.inputs,
+                          .output = slabs,
+                          .norm = {factors, factors + 1}};
+    return LW_OK;
+}
+
+lw_status lw_find_gated_activation(lw_rewriter *r, lw_node *node)
+{
+    const lw_op *op = &node->op;
+    if (op->kind != LW_OP_BINARY || op->arithmetic != LW_MULTIPLY ||
+        !lw_shape_equal(&op->inputs[0].shape, &op->inputs[1].shape))
+        return LW_OK;
+    for (size_t side = 0; side < 2; side++) {
+        affine x = peel(r, node->inputs[side]);
+        const affine outer = peel(r, node->inputs[1 - side]);
+        lw_node *gate = lw_private_producer(r, outer.value, LW_OP_ACTIVATION);
+        if (!gate || x.shift != 0)
+            continue;
+        const affine inner = peel(r, gate->inputs[0]);
+        float factor = 1;
+        const lw_function function = recognise(&gate->op.activation, inner, outer, &factor);
+        x.scale *= factor;
+        if (function != LW_IDENTITY && inner.value == x.value)
+            return replace(r, node, gate, function, x);
+    }
+    return LW_OK;
+}

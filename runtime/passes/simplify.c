@@ -1,0 +1,87 @@
+#include "base/arith.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
+
+lw_node *lw_private_producer(const lw_rewriter *r, size_t value, lw_op_kind kind)
+{
+    lw_node *producer = r->producers[value];
+    return producer && producer->op.kind == kind && r->readers[value] == 1 ? producer : NULL;
+}
+
+void lw_absorb(lw_rewriter *r, lw_node *producer, lw_node *node)
+{
+    const size_t output = node->output;
+    r->producers[producer->output] = NULL;
+    *node = *producer;
+    node->output = output;
+    producer->output = LW_NONE;
+}
+
+void lw_bypass(lw_rewriter *r, lw_node *node)
+{
+    lw_graph *graph = r->graph;
+    const size_t source = node->inputs[0];
+    for (lw_node *later = node + 1; later < graph->nodes + graph->node_count; later++)
+        for (size_t i = 0; i < later->op.input_count; i++)
+            if (later->inputs[i] == node->output)
+                later->inputs[i] = source;
+    for (size_t i = 0; i < graph->output_count; i++)
+        if (graph->outputs[i].value == node->output)
+            graph->outputs[i].value = source;
+    r->readers[source] += r->readers[node->output] - 1;
+    node->output = LW_NONE;
+}
+
+/* Drops removed and unread nodes, and makes the two tables exact again. */
+static void tidy(lw_rewriter *r)
+{
+    lw_graph *graph = r->graph;
+    lw_graph_count_readers(graph, r->readers);
+    for (lw_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
+        if (node->output != LW_NONE && r->readers[node->output] > 0)
+            continue;
+        node->output = LW_NONE;
+        for (size_t i = 0; i < node->op.input_count; i++)
+            r->readers[node->inputs[i]]--;
+    }
+    for (size_t value = 0; value < graph->value_count; value++)
+        r->producers[value] = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].output == LW_NONE)
+            continue;
+        graph->nodes[kept] = graph->nodes[i];
+        r->producers[graph->nodes[kept].output] = &graph->nodes[kept];
+        kept++;
+    }
+    graph->node_count = kept;
+}
+
+static lw_status apply_rules(lw_rewriter *r)
+{
+    static lw_rule_fn *const rules[] = {
+        lw_merge_selects, lw_fold_padding, lw_merge_norms,   lw_find_gated_activation,
+        lw_merge_norms,   lw_fold_norm,    lw_fuse_residual, lw_fuse_activation,
+    };
+    tidy(r);
+    for (size_t rule = 0; rule < LW_COUNT(rules); rule++) {
+        for (size_t i = 0; i < r->graph->node_count; i++)
+            LW_TRY(rules[rule](r, &r->graph->nodes[i]));
+        tidy(r);
+    }
+    return LW_OK;
+}
+
+lw_status lw_simplify(lw_graph *graph, lw_error *err)
+{
+    if (graph->node_count == 0)
+        return LW_OK;
+    lw_pool pool = {0};
+    lw_rewriter r = {.graph = graph,
+                     .readers = lw_pool_alloc(&pool, graph->value_count, sizeof(size_t)),
+                     .producers = lw_pool_alloc(&pool, graph->value_count, sizeof(lw_node *)),
+                     .err = err};
+    const lw_status status = r.readers && r.producers ? apply_rules(&r) : lw_out_of_memory(err);
+    lw_pool_release(&pool);
+    return status;
+}

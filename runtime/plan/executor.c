@@ -1,0 +1,156 @@
+#include "runtime/plan/executor.h"
+
+#include "base/arith.h"
+#include "base/timing.h"
+
+/* One chunk on its way through a plan. */
+typedef struct pass {
+    const lw_run *run;
+    const lw_workspace *space;
+    size_t first_unit, units;
+    lw_call call; /* with its team and scratch */
+} pass;
+
+/* The value's part for the group that starts `unit` units into the chunk. */
+static void *address_of(const pass *p, size_t value, size_t unit)
+{
+    const lw_place *place = &p->run->plan->places[value];
+    if (place->region == LW_IN_INPUT)
+        return (char *)p->space->inputs[place->at] + unit * place->unit_step;
+    if (place->region == LW_IN_OUTPUT)
+        return (char *)p->run->outputs[place->at] + (p->first_unit + unit) * place->unit_step;
+    return p->space->arena + place->at + unit * place->unit_step;
+}
+
+static void book_time(const lw_step *step, const double *weights, double seconds,
+                      double *node_seconds)
+{
+    double total = 0;
+    for (size_t i = 0; i < step->node_count; i++)
+        total += weights[i];
+    for (size_t i = 0; i < step->node_count; i++)
+        node_seconds[step->first_node + i] += seconds * (total > 0 ? weights[i] / total : i == 0);
+}
+
+static void run_step(const pass *p, const lw_step *step, size_t unit, size_t units)
+{
+    const lw_run *run = p->run;
+    for (size_t i = 0; i < step->input_count; i++) {
+        const void *constant = run->plan->graph->values[step->inputs[i]].data;
+        p->space->operands[i] = constant ? constant : address_of(p, step->inputs[i], unit);
+    }
+    lw_call call = p->call;
+    call.units = units;
+    call.inputs = p->space->operands;
+    call.output = address_of(p, step->output, unit);
+    if (!run->node_seconds && run->stretch <= 1) {
+        step->kernel->run(step->kernel, &call);
+        return;
+    }
+    double weights[LW_MAX_FUSED] = {0};
+    call.op_seconds = run->node_seconds && step->node_count > 1 ? weights : NULL;
+    const double start = lw_now();
+    step->kernel->run(step->kernel, &call);
+    const double seconds = (lw_now() - start) * LW_MAX(run->stretch, 1);
+    while (lw_now() < start + seconds)
+        continue; /* a slow core is busy too, and a sleep would overshoot */
+    if (run->node_seconds)
+        book_time(step, weights, seconds, p->space->node_seconds);
+}
+
+static void fetch_inputs(const pass *p)
+{
+    const lw_graph *graph = p->run->plan->graph;
+    for (size_t i = 0; i < graph->input_count; i++) {
+        const lw_tensor *input = &p->run->inputs[i];
+        const size_t count = lw_shape_count(&graph->inputs[i].shape);
+        if (graph->inputs[i].value == LW_NONE || count == 0)
+            continue;
+        if (input->dtype == LW_F32) {
+            p->space->inputs[i] = (const float *)input->data + p->first_unit * count;
+        } else {
+            lw_tensor_to_floats(input, p->first_unit * count, p->units * count,
+                                p->space->converted[i]);
+            p->space->inputs[i] = p->space->converted[i];
+        }
+    }
+}
+
+static void run_pass(const pass *p)
+{
+    const lw_plan *plan = p->run->plan;
+    fetch_inputs(p);
+    for (size_t first = 0, end = 0; first < plan->step_count; first = end) {
+        end = lw_stage_end(plan, first);
+        const size_t group = lw_even_block(p->units, plan->steps[first].group);
+        for (size_t unit = 0; unit < p->units; unit += group)
+            for (size_t i = first; i < end; i++)
+                run_step(p, &plan->steps[i], unit, LW_MIN(group, p->units - unit));
+    }
+}
+
+typedef struct chunking {
+    const lw_executor *executor;
+    const lw_run *run;
+    size_t chunks;
+    const lw_team *inner_team;
+} chunking;
+
+static void run_chunk(void *context, size_t chunk, int worker)
+{
+    const chunking *c = context;
+    const lw_executor *executor = c->executor;
+    const size_t first = c->run->units * chunk / c->chunks;
+    const pass p = {
+        .run = c->run,
+        .space = &executor->workspaces[worker],
+        .first_unit = c->run->first_unit + first,
+        .units = c->run->units * (chunk + 1) / c->chunks - first,
+        .call = {.team = c->inner_team,
+                 .scratch = executor->scratch + (size_t)worker * executor->scratch_stride,
+                 .scratch_stride = executor->scratch_stride},
+    };
+    run_pass(&p);
+}
+
+/* Side by side, each worker fetches all the weights. Inside ops, the workers meet after each. */
+static bool is_better_side_by_side(const lw_plan *plan, size_t units, size_t workers)
+{
+    const double meeting_cycles = 3000;
+    const double sharing_overhead = 1.1;
+    if (units < workers)
+        return false;
+    const size_t each = lw_ceil_div(units, workers);
+    const double side_by_side =
+        (double)each * plan->unit_cost + (double)lw_ceil_div(each, plan->chunk) * plan->call_cost;
+    const double whole =
+        (double)units * plan->unit_cost + (double)lw_ceil_div(units, plan->chunk) * plan->call_cost;
+    double meetings = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        meetings += (double)lw_ceil_div(units, plan->steps[i].group);
+    return side_by_side <= whole * sharing_overhead / (double)workers + meetings * meeting_cycles;
+}
+
+void lw_executor_run(const lw_executor *executor, const lw_run *run)
+{
+    const lw_plan *plan = run->plan;
+    const size_t size = (size_t)executor->team.size;
+    const bool side_by_side = size > 1 && is_better_side_by_side(plan, run->units, size);
+    const size_t workers = side_by_side ? size : 1;
+    const lw_team *outer_team = side_by_side ? &executor->team : &lw_serial_team;
+    chunking c = {
+        .executor = executor,
+        .run = run,
+        .chunks = LW_MIN(lw_round_up(lw_ceil_div(run->units, plan->chunk), workers), run->units),
+        .inner_team = side_by_side ? &lw_serial_team : &executor->team,
+    };
+    outer_team->run(outer_team, c.chunks, run_chunk, &c);
+
+    for (size_t worker = 0; run->node_seconds && worker < workers; worker++) {
+        double *seconds = executor->workspaces[worker].node_seconds;
+        for (size_t node = 0; node < plan->graph->node_count; node++) {
+            run->node_seconds[node] += seconds[node] / (double)workers;
+            seconds[node] = 0;
+        }
+    }
+}

@@ -1,0 +1,43 @@
+/* Runs plans on a team: whole chunks side by side, or when they are too few, each op shared out. */
+#ifndef LW_RUNTIME_PLAN_EXECUTOR_H
+#define LW_RUNTIME_PLAN_EXECUTOR_H
+
+#include "runtime/plan/plan.h"
+
+/* What running a chunk needs, beyond its plan. */
+typedef struct lw_workspace {
+    char *arena;
+    const void **operands;
+    const float **inputs; /* for each of the graph's, at the chunk's first unit */
+    float **converted;    /* room for the inputs that do not come as floats */
+    double *node_seconds;
+} lw_workspace;
+
+/* Zeroed but for its first three fields, it is ready for lw_executor_reserve(). */
+typedef struct lw_executor {
+    lw_team team;
+    const lw_allocator *allocator;
+    size_t batch; /* the most units in a run */
+    lw_pool pool;
+    lw_workspace *workspaces;
+    size_t workspace_count;
+    char *scratch;
+    size_t chunk, arena_bytes, scratch_stride, most_inputs; /* what there is room for */
+} lw_executor;
+
+typedef struct lw_run {
+    const lw_plan *plan;
+    const lw_tensor *inputs; /* of the whole batch, like the outputs */
+    float *const *outputs;
+    size_t first_unit, units;
+    double stretch;       /* above 1, every op is made to take that many times as long */
+    double *node_seconds; /* optional: each node adds its share of the wall time */
+} lw_run;
+
+/* Makes room to run `plan` too. A failure leaves the executor as it was. */
+lw_status lw_executor_reserve(lw_executor *executor, const lw_plan *plan, lw_error *err);
+void lw_executor_release(lw_executor *executor);
+
+void lw_executor_run(const lw_executor *executor, const lw_run *run);
+
+#endif

@@ -1,0 +1,69 @@
+/* A plan runs a graph under one config: kernels chosen, weights packed, buffers laid out. */
+#ifndef LW_RUNTIME_PLAN_H
+#define LW_RUNTIME_PLAN_H
+
+#include "runtime/graph.h"
+#include "tensor_ops/backend.h"
+
+typedef enum lw_region { LW_IN_ARENA, LW_IN_INPUT, LW_IN_OUTPUT } lw_region;
+
+/* Where a value is while a chunk runs. */
+typedef struct lw_place {
+    lw_region region;
+    size_t at;        /* the offset in the arena, or the number of the port */
+    size_t unit_step; /* bytes per unit; 0 for a value that only one group at a time needs */
+} lw_place;
+
+typedef struct lw_step {
+    const lw_kernel *kernel;
+    size_t first_node, node_count;
+    size_t *inputs; /* values, in the kernel's order */
+    size_t input_count;
+    size_t output;
+    /*
+     * The units in one call. Steps in a row with the same group make a stage, which a chunk passes
+     * one group at a time: early layers keep few large images in cache, and late layers spread
+     * the fetching of their weights over many small ones.
+     */
+    size_t group;
+} lw_step;
+
+typedef struct lw_plan {
+    const lw_graph *graph;
+    lw_step *steps;
+    size_t step_count;
+    lw_place *places; /* for each value that is not constant */
+    size_t chunk;     /* the most units in one pass */
+    size_t arena_bytes, scratch_bytes, most_inputs;
+    double unit_cost, call_cost; /* sums, as in lw_kernel */
+} lw_plan;
+
+/* Makes and owns the plans of one graph on one backend. They share every kernel that they can. */
+typedef struct lw_planner {
+    const lw_graph *graph;
+    const lw_backend *backend;
+    const lw_allocator *allocator;
+    size_t batch; /* the most units in a run */
+    lw_pool pool;
+    struct lw_made_kernel *kernels;
+} lw_planner;
+
+/* `knobs` has an entry for each node. */
+lw_status lw_planner_plan(lw_planner *planner, const lw_knobs *knobs, const lw_plan **out,
+                          lw_error *err);
+void lw_planner_release(lw_planner *planner);
+
+/* A kernel for the nodes from `first_node` on: one that was made before, if it is the same. */
+lw_status lw_planner_kernel(lw_planner *planner, size_t first_node,
+                            const lw_kernel_request *request, const lw_kernel **out, lw_error *err);
+
+/* Sets every step's group, and the plan's chunk. */
+void lw_choose_groups(lw_plan *plan, size_t batch);
+
+/* The step after the stage that starts at, or holds, `step`. */
+size_t lw_stage_end(const lw_plan *plan, size_t step);
+
+/* Fills in the places, and the size of the arena. */
+lw_status lw_lay_out_arena(lw_plan *plan, lw_error *err);
+
+#endif

@@ -1,0 +1,112 @@
+/* Timing configs on made-up input, before the first batch. */
+#include "base/arith.h"
+#include "base/timing.h"
+#include "runtime/session/session.h"
+
+enum { FEWEST_TRIALS = 3, MOST_TRIALS = 31 };
+
+/* Time does not depend on the values, as long as they are ordinary ones. NULL if memory is short.
+ */
+static const lw_tensor *make_inputs(lw_pool *pool, const lw_graph *graph, size_t units)
+{
+    lw_tensor *inputs = lw_pool_alloc(pool, graph->input_count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < graph->input_count; i++) {
+        if (graph->inputs[i].value == LW_NONE)
+            continue;
+        const size_t count = lw_size_mul(lw_shape_count(&graph->inputs[i].shape), units);
+        float *values = lw_pool_alloc(pool, count, sizeof *values);
+        if (!values)
+            return NULL;
+        for (size_t k = 0; k < count; k++)
+            values[k] = (float)(k * 37 % 251) / 251;
+        inputs[i].data = values;
+    }
+    return inputs;
+}
+
+static double time_run(lw_session *session, size_t config, const lw_tensor *inputs, size_t units)
+{
+    const lw_run run = {.plan = session->configs[config].plan,
+                        .inputs = inputs,
+                        .outputs = session->output_data,
+                        .units = units};
+    session->has_results = false;
+    const double start = lw_now();
+    lw_executor_run(&session->executor, &run);
+    return lw_now() - start;
+}
+
+/*
+ * Sets each candidate's median time for `units`. They take turns, so that a busy moment falls on
+ * all alike. `budget` is in seconds.
+ */
+static lw_status time_in_turn(lw_session *session, lw_candidate *candidates, size_t count,
+                              size_t units, double budget, lw_error *err)
+{
+    lw_pool pool = {0};
+    const lw_tensor *inputs = make_inputs(&pool, &session->graph, units);
+    double *times = lw_pool_alloc(&pool, count, MOST_TRIALS * sizeof *times);
+    if (!inputs || !times) {
+        lw_pool_release(&pool);
+        return lw_out_of_memory(err);
+    }
+    time_run(session, candidates->config, inputs, units); /* starts the threads */
+    const double end = lw_now() + budget;
+    size_t trials = 0;
+    for (; trials < FEWEST_TRIALS || (trials < MOST_TRIALS && lw_now() < end); trials++)
+        for (size_t i = 0; i < count; i++)
+            times[i * MOST_TRIALS + trials] =
+                time_run(session, candidates[i].config, inputs, units);
+    for (size_t i = 0; i < count; i++)
+        candidates[i].seconds = lw_quantile(times + i * MOST_TRIALS, trials, 0.5);
+    lw_pool_release(&pool);
+    return LW_OK;
+}
+
+lw_status lw_session_time_baseline(lw_session *session, double *ms, lw_error *err)
+{
+    lw_candidate baseline = {.config = 0};
+    LW_TRY(time_in_turn(session, &baseline, 1, lw_session_units(session), 1, err));
+    *ms = baseline.seconds * 1e3;
+    return LW_OK;
+}
+
+/* A chunk for each thread, or less if that leaves a batch too few decisions. */
+static size_t choose_round(const lw_session *session)
+{
+    const size_t fewest_rounds = 4;
+    const size_t units = lw_session_units(session);
+    const size_t threads = (size_t)session->info.threads;
+    const size_t each =
+        LW_MIN(session->configs[0].plan->chunk, LW_MAX(units / fewest_rounds / threads, 1));
+    return LW_MIN(each * threads, units);
+}
+
+static lw_status make_policy(lw_session *session, lw_candidate *candidates, lw_error *err)
+{
+    const lw_config_file *file = session->options.configs;
+    size_t count = 0;
+    for (size_t i = 0; i < session->report.config_count; i++) {
+        const double loss = file ? file->configs[i].point.loss : 0;
+        if (i > 0 && loss > session->options.max_loss)
+            continue;
+        LW_TRY(lw_session_plan(session, i, err));
+        candidates[count++] = (lw_candidate){.config = i, .loss = loss};
+    }
+    session->round = count > 1 ? choose_round(session) : lw_session_units(session);
+    LW_TRY(time_in_turn(session, candidates, count, session->round, 0.5, err));
+    for (size_t i = 0; i < count; i++)
+        candidates[i].seconds /= (double)session->round;
+    return lw_deadline_policy_create(candidates, count, session->clock.highest_hz, &session->policy,
+                                     err);
+}
+
+lw_status lw_session_calibrate(lw_session *session, lw_error *err)
+{
+    lw_candidate *candidates =
+        lw_pool_alloc(&session->pool, session->report.config_count, sizeof *candidates);
+    const lw_status status =
+        candidates ? make_policy(session, candidates, err) : lw_out_of_memory(err);
+    lw_pool_free(&session->pool, candidates);
+    return status;
+}

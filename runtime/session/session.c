@@ -1,0 +1,165 @@
+/* Creating a session, and its settings. */
+#include "runtime/session/session.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/arith.h"
+#include "base/options.h"
+#include "runtime/machine.h"
+#include "sched/host_memory.h"
+#include "sched/openmp_team.h"
+
+void lw_session_notify(const lw_session *session, const char *format, ...)
+{
+    if (!session->options.on_notice)
+        return;
+    lw_error line;
+    va_list arguments;
+    va_start(arguments, format);
+    lw_error_set_list(&line, format, arguments);
+    va_end(arguments);
+    session->options.on_notice(session->options.context, line.message);
+}
+
+static lw_status allocate_results(lw_session *session, lw_error *err)
+{
+    const lw_graph *graph = &session->graph;
+    const lw_config_file *file = session->options.configs;
+    const size_t configs = file ? file->count : 1;
+    lw_pool *pool = &session->pool;
+    session->configs = lw_pool_alloc(pool, configs, sizeof *session->configs);
+    session->config_names = lw_pool_alloc(pool, configs, sizeof(const char *));
+    session->config_samples = lw_pool_alloc(pool, configs, sizeof(size_t));
+    session->outputs = lw_pool_alloc(pool, graph->output_count, sizeof *session->outputs);
+    session->output_data = lw_pool_alloc(pool, graph->output_count, sizeof(float *));
+    if (!session->configs || !session->config_names || !session->config_samples ||
+        !session->outputs || !session->output_data)
+        return lw_out_of_memory(err);
+    for (size_t i = 0; i < configs; i++)
+        session->config_names[i] = file ? file->configs[i].point.name : "exact";
+    session->report = (lw_report){.config_count = configs,
+                                  .config_names = session->config_names,
+                                  .config_samples = session->config_samples};
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const size_t count =
+            lw_size_mul(lw_shape_count(&graph->outputs[i].shape), lw_session_units(session));
+        session->outputs[i].data = session->output_data[i] =
+            lw_pool_alloc(pool, count, sizeof(float));
+        if (!session->output_data[i])
+            return lw_fail(err, LW_NO_MEMORY, "out of memory for the outputs of %zu samples",
+                           session->info.batch);
+    }
+    return LW_OK;
+}
+
+static lw_status set_up(lw_session *session, lw_error *err)
+{
+    const lw_session_options *options = &session->options;
+    if (isnan(options->max_loss))
+        return lw_fail(err, LW_INVALID, "max_loss is not a number");
+    LW_TRY(lw_choose_threads(options->threads, &session->info.threads, err));
+    LW_TRY(lw_choose_backend(options->device, &session->cpu, &session->planner.backend, err));
+    if (options->clock_trace)
+        LW_TRY(lw_clock_trace_load(&session->pool, options->clock_trace, &session->clock, err));
+    LW_TRY(lw_session_compile(session, err));
+    LW_TRY(lw_session_check_configs(session, err));
+    LW_TRY(allocate_results(session, err));
+
+    session->info.kernels = session->planner.backend->name;
+    for (size_t i = 0; i < session->graph.node_count; i++)
+        session->info.macs +=
+            lw_op_macs(&session->graph.nodes[i].op) / (double)session->info.granule;
+    session->planner.graph = &session->graph;
+    session->planner.allocator = session->executor.allocator = &lw_host_allocator;
+    session->planner.batch = session->executor.batch = lw_session_units(session);
+    session->executor.team = lw_openmp_team(session->info.threads);
+    return lw_session_plan(session, 0, err);
+}
+
+lw_status lw_session_create(const lw_model *model, const lw_session_options *options,
+                            lw_session **out, lw_error *err)
+{
+    *out = NULL;
+    lw_session_options merged = LW_SESSION_OPTIONS_INIT;
+    LW_TRY(lw_options_merge(&merged, options, err));
+    lw_session *session = calloc(1, sizeof *session);
+    if (!session)
+        return lw_out_of_memory(err);
+    session->pool.allocator = &lw_host_allocator;
+    session->model = model;
+    session->options = merged;
+    session->fixed_config = LW_NONE;
+    const lw_status status = set_up(session, err);
+    if (status == LW_OK)
+        *out = session;
+    else
+        lw_session_destroy(session);
+    return status;
+}
+
+void lw_session_destroy(lw_session *session)
+{
+    if (!session)
+        return;
+    lw_deadline_policy_destroy(session->policy);
+    lw_executor_release(&session->executor);
+    lw_planner_release(&session->planner);
+    lw_pool_release(&session->graph.pool);
+    lw_pool_release(&session->pool);
+    free(session);
+}
+
+const lw_session_info *lw_session_describe(const lw_session *session)
+{
+    return &session->info;
+}
+
+/* Prepares what the new settings need before it takes them on. */
+static lw_status change_settings(lw_session *session, size_t fixed_config, double deadline_ms,
+                                 lw_error *err)
+{
+    if (fixed_config != LW_NONE)
+        LW_TRY(lw_session_plan(session, fixed_config, err));
+    else if (deadline_ms > 0 && !session->policy)
+        LW_TRY(lw_session_calibrate(session, err));
+    session->fixed_config = fixed_config;
+    session->deadline_ms = deadline_ms;
+    return LW_OK;
+}
+
+lw_status lw_session_use(lw_session *session, const char *config, lw_error *err)
+{
+    const size_t count = session->report.config_count;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(session->config_names[i], config) == 0)
+            return change_settings(session, i, session->deadline_ms, err);
+    const lw_config_file *file = session->options.configs;
+    lw_error_set(err, "%s has no config '%s'; it has", file ? file->path : "the session", config);
+    for (size_t i = 0; i < count; i++)
+        lw_error_append(err, "%s %s", i > 0 ? "," : "", session->config_names[i]);
+    return LW_INVALID;
+}
+
+lw_status lw_policy_check(const char *policy, lw_error *err)
+{
+    if (strcasecmp(policy, "base") == 0 || strcasecmp(policy, "deadline") == 0)
+        return LW_OK;
+    return lw_fail(err, LW_INVALID, "'%s' is not among the policies: deadline, base", policy);
+}
+
+lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_error *err)
+{
+    LW_TRY(lw_policy_check(policy, err));
+    return change_settings(session, strcasecmp(policy, "base") == 0 ? 0 : LW_NONE,
+                           session->deadline_ms, err);
+}
+
+lw_status lw_session_set_deadline(lw_session *session, double ms, lw_error *err)
+{
+    if (!(ms >= 0 && isfinite(ms)))
+        return lw_fail(err, LW_INVALID, "a deadline of %g ms is not a time", ms);
+    return change_settings(session, session->fixed_config, ms, err);
+}
