@@ -58,7 +58,7 @@ LW_INLINE void multiply_word(tile_shape shape, const char *const *rows, ptrdiff_
         LW_UNROLL
         for (size_t v = 0; v < shape.vectors; v++) {
             if (shape.format == LW_FP32)
-                sums[r][v] = (vi)vf_fma(activations, weights[v], (vf)sums[r][v]);
+                sums[r][v] = (vi)vf_accumulate((vf)sums[r][v], activations, weights[v]);
             else
                 sums[r][v] = vi_dot(shape.format, sums[r][v], (vi)activations, (vi)weights[v]);
             LW_PIN(sums[r][v]);

@@ -56,6 +56,17 @@ LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values);
 LW_INLINE vi vi_dot(lw_precision format, vi sum, vi activations, vi weights);
 LW_INLINE vi vi_widen(lw_precision format, vi total, vi sum);
 
+/* sum + a * b, in the sum's own register where a set has few to spare. */
+LW_INLINE vf vf_accumulate(vf sum, vf a, vf b)
+{
+#ifdef LW_ACCUMULATE
+    LW_ACCUMULATE(sum, a, b);
+    return sum;
+#else
+    return vf_fma(a, b, sum);
+#endif
+}
+
 LW_INLINE vf vf_all(float value)
 {
     return value - (vf){0};

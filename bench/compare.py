@@ -1,0 +1,194 @@
+"""Time Leeway, ONNX Runtime and OpenVINO in turn, and print the figures as Markdown tables."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import onnx
+
+import networks
+from engines import Engine, Setup, create, footprint
+from leeway_library import Floats
+from rule_configs import INTEGER_RULES, write_config
+from stopwatch import Times, fastest, speedup, time_in_turn
+from workloads import Images, Workloads, cached
+
+PEERS = ("onnxruntime", "openvino")
+ALLOWED_LOSS = 0.5  # points
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch: int
+    integers: bool = False
+
+
+CASES = (
+    Case("resnet20", 64, integers=True),
+    Case("resnet56", 64, integers=True),
+    Case("resnet20", 1),
+    Case("vgg16", 32),
+    Case("resnet18", 8, integers=True),
+    Case("resnet18", 1),
+    Case("resnet50", 8, integers=True),
+    Case("mobilenet_v2", 8),
+    Case("dwnet_gelu", 64),
+    Case("lenet5", 64),
+)
+
+
+def batches_of(pixels: Floats, size: int) -> list[Floats]:
+    """The last one wraps around, since a peer is compiled for one batch size."""
+    starts = range(0, len(pixels), size)
+    return [pixels.take(range(start, start + size), axis=0, mode="wrap") for start in starts]
+
+
+def accuracy(engine: Engine, images: Images, size: int) -> float:
+    guesses = np.concatenate([engine(batch).argmax(1) for batch in batches_of(images.pixels, size)])
+    return 100 * float(np.mean(guesses[: len(images.labels)] == images.labels))
+
+
+def milliseconds(times: Times, names: Sequence[str]) -> list[str]:
+    return [f"{1e3 * median(times[name]):.4g}" for name in names]
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        print(f"\n{title}\n")
+        for cells in (header, ["-"] * len(header), *rows):
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+@dataclass(frozen=True)
+class Bench:
+    workloads: Workloads
+    library: Path
+    threads: int
+    seconds: float
+
+    def setup(self, model: Path, batch: Floats) -> Setup:
+        return Setup("leeway", str(model), batch.shape, self.threads, str(self.library))
+
+    def exact_row(self, case: Case) -> list[str]:
+        batches = batches_of(self.workloads.images(case.model).pixels[:256], case.batch)
+        ours = self.setup(self.workloads.model(case.model), batches[0])
+        setups = {name: replace(ours, engine=name) for name in ("leeway", *PEERS)}
+        engines = {name: create(setup) for name, setup in setups.items()}
+        scores = {name: engine(batches[0]) for name, engine in engines.items()}
+        error = max(abs(scores["leeway"] - scores[p]).max() / abs(scores[p]).max() for p in PEERS)
+        times = time_in_turn(engines, batches, self.seconds, self.threads)
+        footprints = [footprint(setup) for setup in setups.values()]
+        return [
+            f"{case.model}, {case.batch}",
+            *milliseconds(times, list(engines)),
+            f"{speedup(times, 'leeway', 'onnxruntime'):.2f}x",
+            f"**{speedup(times, 'leeway', fastest(times, PEERS)):.2f}x**",
+            f"{error:.0e}",
+            f"{footprints[0].load_seconds:.2f}",
+            " / ".join(f"{each.peak_mib:.0f}" for each in footprints),
+        ]
+
+    def integer_row(self, case: Case) -> list[str]:
+        images = self.workloads.images(case.model)
+        batches = batches_of(images.pixels[:256], case.batch)
+        model = self.workloads.model(case.model)
+        exact = self.setup(model, batches[0])
+        quantised = str(self.workloads.quantised_model(case.model))
+        engines = {peer: create(replace(exact, engine=peer, model=quantised)) for peer in PEERS}
+        for name, rule in INTEGER_RULES.items():
+            config = write_config(model, rule, self.workloads.cache / "by_rule.txt")
+            engines[name] = create(replace(exact, config=str(config)))
+
+        baseline = accuracy(create(exact), images, case.batch)
+        losses = {name: baseline - accuracy(engines[name], images, case.batch) for name in engines}
+        allowed = [name for name in INTEGER_RULES if losses[name] <= ALLOWED_LOSS + 1e-9]
+        if not allowed:
+            return [f"{case.model}, {case.batch}", f"none within {ALLOWED_LOSS} point"]
+        timed = {name: engines[name] for name in (*PEERS, *allowed)}
+        times = time_in_turn(timed, batches, self.seconds, self.threads)
+        ours, theirs = fastest(times, allowed), fastest(times, PEERS)
+        return [
+            f"{case.model}, {case.batch}",
+            ours,
+            *milliseconds(times, [ours, *PEERS]),
+            f"**{speedup(times, ours, theirs):.2f}x**",
+            " / ".join(f"{losses[name]:.2f}" for name in (ours, *PEERS)),
+        ]
+
+    def knob_rows(self) -> list[list[str]]:
+        """The time is that of a whole model of one layer, with its two changes of layout."""
+        channels, side, size = 64, 32, 5
+        model = cached(
+            self.workloads.cache / "layer5x5.onnx",
+            lambda path: onnx.save(networks.single_layer(channels, side, size), path),
+        )
+        batch = np.random.default_rng(0).random((8, channels, side, side), np.float32)
+        exact = self.setup(model, batch)
+        engines = {"exact": create(exact)}
+        for knob in ("perf 121", "perf 123", "perf 128", "perf 135", "samp 231", "samp 233"):
+            config = write_config(model, lambda *_, k=knob: k, self.workloads.cache / "by_rule.txt")
+            engines[knob] = create(replace(exact, config=str(config)))
+        times = time_in_turn(engines, [batch], self.seconds, self.threads)
+        return [
+            [name, *milliseconds(times, [name]), f"{speedup(times, name, 'exact'):.2f}x"]
+            for name in engines
+        ]
+
+
+def describe_machine(threads: int) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(":")[1].strip() for line in lines if "model name" in line), "this CPU")
+    peers = ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
+    return f"{cpu}, {threads} thread(s); {peers}. Times are medians, in ms per batch."
+
+
+def parse_arguments() -> argparse.Namespace:
+    models = sorted({case.model for case in CASES})
+    tables = ["fp32", "integers", "knobs"]
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--data", type=Path, help="the test data folder; see docs/performance.md")
+    parser.add_argument("--library", type=Path, required=True, help="libleeway.so")
+    parser.add_argument("--cache", type=Path, required=True, help="where made models are kept")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=8, help="of timing for each row")
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    args = parser.parse_args()
+    if args.tables != ["knobs"] and not (args.data and (args.data / "models").is_dir()):
+        parser.error("--data or LEEWAY_TEST_DATA must name the test data, but for '--tables knobs'")
+    return args
+
+
+def announce(case: Case) -> Case:
+    print(f"timing {case.model} at batch {case.batch}", file=sys.stderr, flush=True)
+    return case
+
+
+def main() -> None:
+    args = parse_arguments()
+    args.cache.mkdir(parents=True, exist_ok=True)
+    bench = Bench(Workloads(args.data, args.cache), args.library, args.threads, args.seconds)
+    cases = [case for case in CASES if case.model in args.models]
+    engines = ("Leeway", "ONNX Runtime", "OpenVINO")
+    print(describe_machine(args.threads))
+    if "fp32" in args.tables:
+        extras = ("Against the faster", "Error", "Load, s", "Peak MiB")
+        header = ("Model, batch", *engines, "Against ONNX Runtime", *extras)
+        print_table("fp32", header, [bench.exact_row(announce(case)) for case in cases])
+    if "integers" in args.tables:
+        header = ("Model, batch", "Config", *engines, "Against the faster", "Points lost")
+        rows = [bench.integer_row(announce(case)) for case in cases if case.integers]
+        print_table("Integers", header, rows)
+    if "knobs" in args.tables:
+        title = "A 5x5 layer of 64 channels on 32x32 pixels, batch 8"
+        print_table(title, ("Knob", "Leeway", "Speedup"), bench.knob_rows())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The engines under test, each as a function from a batch to its scores.
+
+Run as a script, it reports what one engine needs to load a model and run it, in a fresh process.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from leeway_library import Floats, Session
+
+Engine = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Setup:
+    engine: str  # "leeway", "onnxruntime" or "openvino"
+    model: str
+    shape: tuple[int, ...]  # of a batch
+    threads: int
+    library: str = ""  # Leeway's
+    config: str = ""
+
+
+def onnxruntime_engine(setup: Setup) -> Engine:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = setup.threads
+    options.add_free_dimension_override_by_name("N", setup.shape[0])
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(setup.model, options, ["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda batch: np.asarray(session.run(None, {name: batch})[0], np.float32)
+
+
+def openvino_engine(setup: Setup) -> Engine:
+    # Its model converter, which is not needed here, would send usage statistics when imported.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(setup.model)
+    model.reshape(list(setup.shape))
+    settings = {
+        "INFERENCE_NUM_THREADS": setup.threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_HYPER_THREADING": True,  # or a guest's two CPUs may count as one
+        "ENABLE_CPU_PINNING": False,  # it would pin the thread that the other engines run on
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda batch: np.asarray(request.infer([batch], share_inputs=True)[0], np.float32)
+
+
+def leeway_engine(setup: Setup) -> Engine:
+    config = Path(setup.config) if setup.config else None
+    return Session(Path(setup.library), Path(setup.model), setup.shape[0], setup.threads, config)
+
+
+def create(setup: Setup) -> Engine:
+    makers = {
+        "leeway": leeway_engine,
+        "onnxruntime": onnxruntime_engine,
+        "openvino": openvino_engine,
+    }
+    return makers[setup.engine](setup)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    load_seconds: float
+    peak_mib: float  # above that of the same process before it met the engine
+
+
+def peak_mib() -> float:
+    fields = Path("/proc/self/status").read_text().split()
+    return int(fields[fields.index("VmHWM:") + 1]) / 1024
+
+
+def measure_here(setup: Setup) -> Footprint:
+    batch = np.ones(setup.shape, np.float32)
+    before, start = peak_mib(), time.perf_counter()
+    engine = create(setup)
+    seconds = time.perf_counter() - start
+    for _ in range(3):
+        engine(batch)
+    return Footprint(seconds, peak_mib() - before)
+
+
+def footprint(setup: Setup) -> Footprint:
+    command = [sys.executable, __file__, json.dumps(asdict(setup))]
+    return Footprint(**json.loads(subprocess.check_output(command)))
+
+
+if __name__ == "__main__":
+    print(json.dumps(asdict(measure_here(Setup(**json.loads(sys.argv[1]))))))

@@ -1,0 +1,125 @@
+"""Builds the benchmark's larger networks as ONNX, with batch norms folded as exporters do."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from leeway_library import Floats
+
+Weights = Mapping[str, Floats]
+
+
+class Network:
+    """A graph in the making. Each method adds a layer, and gives the name of its output."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.random = np.random.default_rng(0)
+
+    def op(self, kind: str, *inputs: str | Floats, **attributes: Any) -> str:
+        name = f"{kind.lower()}{sum(node.op_type == kind for node in self.nodes) + 1}"
+        names = []
+        for i, operand in enumerate(inputs):
+            names.append(operand if isinstance(operand, str) else f"{name}.{i}")
+            if not isinstance(operand, str):
+                self.constants.append(numpy_helper.from_array(operand, names[-1]))
+        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        return name
+
+    def conv(self, x: str, weights: tuple[Floats, Floats], stride: int = 1, groups: int = 1) -> str:
+        size = weights[0].shape[2]
+        window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [size // 2] * 4}
+        return self.op("Conv", x, *weights, group=groups, **window)
+
+    def seeded(self, *shape: int) -> tuple[Floats, Floats]:
+        """Weights and a bias that keep activations at an ordinary size."""
+        spread = np.float32(np.sqrt(2 / np.prod(shape[1:])))
+        bias = self.random.standard_normal(shape[0], np.float32) * np.float32(0.1)
+        return self.random.standard_normal(shape, np.float32) * spread, bias
+
+    def classify(self, x: str, weights: tuple[Floats, Floats]) -> str:
+        return self.op("Gemm", self.op("Flatten", x), *weights, transB=1)
+
+    def finish(self, sample: tuple[int, ...]) -> onnx.ModelProto:
+        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", *sample])
+        result = helper.make_tensor_value_info(self.nodes[-1].name, TensorProto.FLOAT, None)
+        graph = helper.make_graph(self.nodes, "network", [image], [result], self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+
+
+def resnet(state: Weights) -> onnx.ModelProto:
+    """An ImageNet ResNet of either kind of block, from timm's weights."""
+
+    def folded(conv: str, norm: str) -> tuple[Floats, Floats]:
+        scale = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + np.float32(1e-5))
+        bias = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * scale
+        return state[f"{conv}.weight"] * scale[:, None, None, None], bias
+
+    net = Network()
+    x = net.op("Relu", net.conv("image", folded("conv1", "bn1"), 2))
+    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for block in sorted({key[: len("layer1.0")] for key in state if key.startswith("layer")}):
+        stride = 2 if block.endswith(".0") and block != "layer1.0" else 1
+        depth = 3 if f"{block}.conv3.weight" in state else 2
+        y = x
+        for i in range(1, depth + 1):
+            weights = folded(f"{block}.conv{i}", f"{block}.bn{i}")
+            y = net.conv(y, weights, stride if i == depth - 1 else 1)
+            y = net.op("Relu", y) if i < depth else y
+        if f"{block}.downsample.0.weight" in state:
+            x = net.conv(x, folded(f"{block}.downsample.0", f"{block}.downsample.1"), stride)
+        x = net.op("Relu", net.op("Add", y, x))
+    net.classify(net.op("GlobalAveragePool", x), (state["fc.weight"], state["fc.bias"]))
+    return net.finish((3, 224, 224))
+
+
+def vgg16() -> onnx.ModelProto:
+    """VGG-16 at CIFAR size, with seeded weights."""
+    net = Network()
+    x, channels = "image", 3
+    for width, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for _ in range(depth):
+            x, channels = net.op("Relu", net.conv(x, net.seeded(width, channels, 3, 3))), width
+        x = net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    x = net.op("Relu", net.classify(x, net.seeded(512, 512)))
+    net.op("Gemm", x, *net.seeded(10, 512), transB=1)
+    return net.finish((3, 32, 32))
+
+
+def mobilenet_v2() -> onnx.ModelProto:
+    """MobileNetV2, with seeded weights."""
+    net = Network()
+
+    def relu6(x: str) -> str:
+        return net.op("Clip", x, np.array(0, np.float32), np.array(6, np.float32))
+
+    x, channels = relu6(net.conv("image", net.seeded(32, 3, 3, 3), 2)), 32
+    stages = (
+        (1, 16, 1, 1),
+        (6, 24, 2, 2),
+        (6, 32, 3, 2),
+        (6, 64, 4, 2),
+        (6, 96, 3, 1),
+        (6, 160, 3, 2),
+        (6, 320, 1, 1),
+    )
+    for expansion, width, blocks, stride in stages:
+        for block in range(blocks):
+            wide = channels * expansion
+            y = relu6(net.conv(x, net.seeded(wide, channels, 1, 1))) if expansion > 1 else x
+            y = relu6(net.conv(y, net.seeded(wide, 1, 3, 3), 1 if block else stride, wide))
+            y = net.conv(y, net.seeded(width, wide, 1, 1))
+            x, channels = net.op("Add", x, y) if block else y, width
+    x = relu6(net.conv(x, net.seeded(1280, channels, 1, 1)))
+    net.classify(net.op("GlobalAveragePool", x), net.seeded(1000, 1280))
+    return net.finish((3, 224, 224))
+
+
+def single_layer(channels: int, side: int, size: int) -> onnx.ModelProto:
+    net = Network()
+    net.op("Relu", net.conv("image", net.seeded(channels, channels, size, size)))
+    return net.finish((channels, side, side))

@@ -1,0 +1,48 @@
+"""Times engines in turn, so that a noisy machine slows all of them alike."""
+
+import time
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from engines import Engine
+from leeway_library import Floats
+
+Times = dict[str, list[float]]  # for each engine, its seconds per batch in each round
+
+FEWEST_ROUNDS = 7
+TURN_SECONDS = 0.1
+SETTLE_SECONDS = 0.06  # for the threads of the engine before to stop spinning
+
+
+def take_turn(engine: Engine, batches: Sequence[Floats]) -> float:
+    """The median of some batches in a row, but for the first, which warms the caches."""
+    seconds: list[float] = []
+    while len(seconds) < 2 or sum(seconds) < TURN_SECONDS:
+        batch = batches[len(seconds) % len(batches)]
+        start = time.perf_counter()
+        engine(batch)
+        seconds.append(time.perf_counter() - start)
+    return median(seconds[1:])
+
+
+def time_in_turn(
+    engines: Mapping[str, Engine], batches: Sequence[Floats], seconds: float, threads: int
+) -> Times:
+    times: Times = {name: [] for name in engines}
+    end = time.perf_counter() + seconds
+    rounds = 0
+    while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
+        for name, engine in engines.items():
+            time.sleep(SETTLE_SECONDS if threads > 1 else 0)
+            times[name].append(take_turn(engine, batches))
+        rounds += 1
+    return times
+
+
+def speedup(times: Times, ours: str, theirs: str) -> float:
+    """The median over the rounds of their time over ours."""
+    return median(b / a for a, b in zip(times[ours], times[theirs], strict=True))
+
+
+def fastest(times: Times, names: Sequence[str]) -> str:
+    return max(names, key=lambda name: speedup(times, name, names[0]))

@@ -1,0 +1,105 @@
+"""The models and images of the benchmark, made once and kept in a cache folder."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+import networks
+from leeway_library import Floats
+
+CALIBRATION_IMAGES = 64
+
+
+@dataclass(frozen=True)
+class Images:
+    pixels: Floats
+    labels: NDArray[np.int64]
+    calibration: Floats  # for the peers' quantiser
+
+
+def pretrained_resnet(name: str) -> onnx.ModelProto:
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
+
+    return networks.resnet(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
+
+
+BUILDERS: dict[str, Callable[[], onnx.ModelProto]] = {
+    "vgg16": networks.vgg16,
+    "resnet18": lambda: pretrained_resnet("resnet18"),
+    "resnet50": lambda: pretrained_resnet("resnet50"),
+    "mobilenet_v2": networks.mobilenet_v2,
+}
+IMAGENET_MODELS = ("resnet18", "resnet50", "mobilenet_v2")
+
+
+def cached(path: Path, write: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        partial = path.with_name(f"partial-{path.name}")
+        write(partial)
+        partial.rename(path)
+    return path
+
+
+@dataclass(frozen=True)
+class Workloads:
+    data: Path
+    cache: Path
+
+    def model(self, name: str) -> Path:
+        if name not in BUILDERS:
+            return self.data / "models" / f"{name}_cifar10.onnx"
+        return cached(self.cache / f"{name}.onnx", lambda path: onnx.save(BUILDERS[name](), path))
+
+    def images(self, model: str) -> Images:
+        if model in IMAGENET_MODELS:
+            listing = (self.data / "imagenet" / "labels.txt").read_text().split()
+            pixels = np.load(
+                cached(self.cache / "imagenet.npy", lambda to: self._convert(listing[::2], to))
+            )
+            return Images(pixels, np.array(listing[1::2], np.int64), pixels[:CALIBRATION_IMAGES])
+        test, labels, tune = (
+            np.load(self.data / "cifar10" / f"{part}.npy") for part in ("test_x", "test_y", "tune_x")
+        )
+        calibration = tune[:CALIBRATION_IMAGES].astype(np.float32)
+        return Images(test.astype(np.float32), labels, calibration)
+
+    def _convert(self, pictures: list[str], to: Path) -> None:
+        from PIL import Image
+
+        folder = self.data / "imagenet"
+        rgb = np.stack([np.asarray(Image.open(folder / name).convert("RGB")) for name in pictures])
+        normal = (rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        np.save(to, np.ascontiguousarray(normal.transpose(0, 3, 1, 2), np.float32))
+
+    def quantised_model(self, name: str) -> Path:
+        """For the peers: static int8, with 7-bit weights so that no AVX2 sum saturates."""
+        return cached(self.cache / f"{name}.int8.onnx", lambda path: self._quantise(name, path))
+
+    def _quantise(self, name: str, to: Path) -> None:
+        from onnxruntime import quantization
+
+        prepared = to.with_suffix(".prepared")
+        quantization.quant_pre_process(self.model(name), prepared, skip_symbolic_shape=True)
+        port = onnx.load(prepared, format="protobuf").graph.input[0].name
+        feeds = iter([{port: image[None]} for image in self.images(name).calibration])
+
+        class Reader:
+            def get_next(self) -> dict[str, Floats] | None:
+                return next(feeds, None)
+
+        logging.disable(logging.WARNING)
+        quantization.quantize_static(
+            prepared,
+            to,
+            Reader(),
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+        prepared.unlink()
