@@ -1,0 +1,65 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(test_support STATIC support/support.c $<TARGET_OBJECTS:leeway_base>)
+target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA m)
+target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Builds <folder>/<name>.c, linked with the remaining arguments, as the test <folder>/<name>.
+function(leeway_test folder name)
+    add_executable(test_${name} ${folder}/${name}.c)
+    target_link_libraries(test_${name} PRIVATE ${ARGN} test_support)
+    add_test(NAME ${folder}/${name} COMMAND test_${name})
+    set_tests_properties(${folder}/${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+add_library(kernel_harness STATIC kernels/harness.c $<TARGET_OBJECTS:leeway_tensor_ops>)
+target_link_libraries(kernel_harness PUBLIC test_support)
+
+# With SIMDe, the AVX-512 source is tested on any x86 CPU.
+find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h)
+if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    foreach(vnni 0 1)
+        add_library(emulated_avx512_${vnni} OBJECT kernels/emulated_avx512.c)
+        target_compile_definitions(emulated_avx512_${vnni} PRIVATE LW_VNNI=${vnni} LW_COMPACT_KERNELS)
+        target_compile_options(emulated_avx512_${vnni} PRIVATE -O1 -w -Wno-psabi -fno-sanitize=undefined)
+        target_sources(kernel_harness PRIVATE $<TARGET_OBJECTS:emulated_avx512_${vnni}>)
+    endforeach()
+    target_compile_definitions(kernel_harness PRIVATE EMULATES_AVX512)
+endif()
+
+foreach(name convolutions integers other_ops hpvm_golden)
+    leeway_test(kernels ${name} kernel_harness)
+endforeach()
+
+if(LEEWAY_KERNELS_ONLY)
+    return()
+endif()
+
+foreach(name config_files clock_traces deadline_policy)
+    leeway_test(controller ${name} leeway_static)
+endforeach()
+leeway_test(sched teams leeway_static)
+leeway_test(runtime datasets leeway_static)
+leeway_test(runtime trained_models leeway_static)
+leeway_test(runtime sessions leeway_static -Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign)
+leeway_test(runtime onnx_conformance leeway_static PkgConfig::PROTOBUF_C)
+target_include_directories(test_onnx_conformance SYSTEM PRIVATE ${LEEWAY_SCHEMA_DIR})
+
+add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+if(NOT LEEWAY_SANITIZE)
+    add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install ${PROJECT_BINARY_DIR}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
+
+# These drive the command, and hold its results against ONNX Runtime's.
+set(LEEWAY_TEST_PYTHON "" CACHE FILEPATH "A Python that has tests/python/requirements.txt")
+foreach(name command import)
+    add_test(NAME python/${name}
+             COMMAND ${LEEWAY_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider python/test_${name}.py
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(python/${name} PROPERTIES ENVIRONMENT LEEWAY_COMMAND=$<TARGET_FILE:leeway>)
+    if(NOT LEEWAY_TEST_PYTHON)
+        set_tests_properties(python/${name} PROPERTIES DISABLED TRUE)
+    endif()
+endforeach()

@@ -1,0 +1,40 @@
+#include "controller/clock_trace.h"
+#include "tests/support/support.h"
+
+static lw_status load(const char *text, lw_clock_trace *trace)
+{
+    static lw_pool pool;
+    return lw_clock_trace_load(&pool, write_scratch_text("trace.txt", text), trace, &last_error);
+}
+
+static void steps_last_their_batches_and_start_over(void **state)
+{
+    (void)state;
+    static const double expected[] = {8e8, 8e8, 1.3e9, 5e8, 5e8, 5e8, 8e8};
+    lw_clock_trace trace;
+    assert_ok(load("# batches hz\r\n2 800000000\r\n\r\n1\t1.3e9\n3 5e8", &trace));
+    assert_true(trace.highest_hz == 1.3e9);
+    for (size_t batch = 0; batch < LW_COUNT(expected); batch++)
+        assert_true(lw_clock_trace_hz(&trace, batch) == expected[batch]);
+}
+
+static void faults_are_named_with_their_line(void **state)
+{
+    (void)state;
+    lw_clock_trace trace;
+    assert_refused(load("# nothing\n", &trace), LW_INVALID, "trace.txt: no step");
+    assert_refused(load("1 1e9\n0 1e9\n", &trace), LW_INVALID, ":2: expected 'BATCHES HZ': '0'");
+    assert_refused(load("10\n", &trace), LW_INVALID, ":1: expected 'BATCHES HZ': the clock is missing");
+    assert_refused(load("10 -5\n", &trace), LW_INVALID, ":1: clock '-5'");
+    assert_refused(load("10 1.3 GHz\n", &trace), LW_INVALID, ":1: unexpected 'GHz'");
+    assert_refused(load("10 1e9\n10 600\n", &trace), LW_INVALID, ":2: clocks 600 and 1e+09");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(steps_last_their_batches_and_start_over),
+        cmocka_unit_test(faults_are_named_with_their_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

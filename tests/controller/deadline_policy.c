@@ -1,0 +1,189 @@
+/* The deadline policy on a made-up machine, whose time is only arithmetic. */
+#include "controller/deadline_policy.h"
+
+#include <math.h>
+
+#include "tests/support/support.h"
+
+enum { EXACT, MILD, POOR, FAST, CONFIGS };
+
+/* POOR lies above the hull: a mix of its neighbours is as fast, and loses less. */
+static const lw_candidate candidates[CONFIGS] = {
+    {EXACT, 0, 1e-3}, {MILD, 0.5, 0.7e-3}, {POOR, 3.5, 0.6e-3}, {FAST, 4, 0.4e-3}};
+
+typedef struct machine {
+    lw_deadline_policy *policy;
+    size_t batch, round;
+    double deadline;
+    double seconds[CONFIGS]; /* the truth */
+    double clock;            /* as a share of the highest */
+    double clocked_share;    /* of the time, that follows it */
+    double load, noise;
+    double stall; /* seconds added to the next round */
+} machine;
+
+typedef struct outcome {
+    size_t samples[CONFIGS], misses, out_of_reach, rehearsals;
+} outcome;
+
+static machine start_machine(size_t batch, size_t round)
+{
+    machine m = {.batch = batch, .round = round, .deadline = 1.2e-3 * (double)batch, .clock = 1, .clocked_share = 1, .load = 1};
+    for (size_t i = 0; i < CONFIGS; i++)
+        m.seconds[i] = candidates[i].seconds;
+    seed_random(batch);
+    assert_ok(lw_deadline_policy_create(candidates, CONFIGS, 1e9, &m.policy, &last_error));
+    return m;
+}
+
+static outcome run_batches(machine *m, size_t count)
+{
+    outcome o = {0};
+    while (count-- > 0) {
+        lw_progress at = {m->deadline, 0, m->batch, m->round, m->clock * 1e9};
+        lw_deadline_policy_start_batch(m->policy);
+        while (at.samples_left > 0) {
+            const lw_decision decision = lw_deadline_policy_decide(m->policy, &at);
+            const size_t samples = LW_MIN(at.round, at.samples_left);
+            const double slowdown = m->load * (1 + m->clocked_share * (1 / m->clock - 1)) * (1 + m->noise * (2 * random_share() - 1));
+            const double seconds = (double)samples * m->seconds[decision.config] * slowdown + m->stall;
+            m->stall = 0;
+            lw_deadline_policy_observe(m->policy, samples, seconds);
+            at.elapsed += seconds;
+            at.samples_left -= decision.rehearsal ? 0 : samples;
+            o.samples[decision.config] += decision.rehearsal ? 0 : samples;
+            o.rehearsals += decision.rehearsal;
+            o.out_of_reach += decision.out_of_reach;
+        }
+        o.misses += at.elapsed > m->deadline;
+    }
+    return o;
+}
+
+static void a_falling_clock_is_met_at_once_and_left_at_once(void **state)
+{
+    (void)state;
+    machine m = start_machine(100, 4);
+    assert_int_equal(run_batches(&m, 5).samples[EXACT], 500);
+    m.clock = 0.45;
+    const outcome slow = run_batches(&m, 1);
+    assert_int_equal(slow.misses, 0);
+    assert_int_equal(slow.samples[POOR], 0);
+    /* 1.2 ms at this clock is 0.54 ms of work, which 46 mild samples and 54 fast ones fill. */
+    assert_in_range(slow.samples[FAST], 54, 64);
+    m.clock = 1;
+    assert_int_equal(run_batches(&m, 1).samples[EXACT], 100);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void load_that_no_clock_shows_is_caught_inside_the_batch(void **state)
+{
+    (void)state;
+    machine m = start_machine(100, 4);
+    run_batches(&m, 5);
+    m.load = 2;
+    assert_int_equal(run_batches(&m, 10).misses, 0);
+    m.load = 1;
+    run_batches(&m, 1);
+    assert_int_equal(run_batches(&m, 1).samples[EXACT], 100);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void one_slow_batch_changes_nothing(void **state)
+{
+    (void)state;
+    machine m = start_machine(1, 1);
+    run_batches(&m, 10);
+    m.stall = 0.1;
+    const outcome o = run_batches(&m, 50);
+    assert_int_equal(o.misses, 1);
+    assert_int_equal(o.samples[EXACT], 50);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void a_single_round_takes_the_best_config_that_fits(void **state)
+{
+    (void)state;
+    machine m = start_machine(1, 1);
+    m.deadline = 0.68e-3;
+    assert_int_equal(run_batches(&m, 20).samples[POOR], 20);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void the_margin_follows_the_spread(void **state)
+{
+    (void)state;
+    for (size_t batch = 1; batch <= 64; batch *= 8) {
+        machine m = start_machine(batch, LW_MAX(batch / 8, 1));
+        m.noise = 0.25;
+        m.clock = 0.65;
+        run_batches(&m, 100);
+        assert_in_range(run_batches(&m, 1000).misses, 0, 15);
+        lw_deadline_policy_destroy(m.policy);
+    }
+}
+
+static void it_learns_how_much_the_clock_matters(void **state)
+{
+    (void)state;
+    machine m = start_machine(1, 1);
+    m.clocked_share = 0.1;
+    for (int cycle = 0; cycle < 4; cycle++) {
+        m.clock = 1;
+        run_batches(&m, 6);
+        m.clock = 0.6;
+        const outcome first_slow_batch = run_batches(&m, 1);
+        assert_true(cycle == 0 || cycle == 1 || first_slow_batch.samples[EXACT] == 1);
+        assert_int_equal(run_batches(&m, 6).misses, 0);
+    }
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void a_config_that_has_become_slow_is_given_up(void **state)
+{
+    (void)state;
+    machine m = start_machine(100, 4);
+    m.seconds[MILD] = 1.05e-3;
+    m.clock = 0.7;
+    assert_in_range(run_batches(&m, 30).misses, 0, 1);
+    assert_int_equal(run_batches(&m, 5).samples[MILD], 0);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void stale_timings_are_refreshed_from_slack_alone(void **state)
+{
+    (void)state;
+    machine m = start_machine(100, 4);
+    const outcome o = run_batches(&m, 600);
+    assert_int_equal(o.rehearsals, CONFIGS - 1);
+    assert_int_equal(o.samples[EXACT], 600 * 100);
+    assert_int_equal(o.misses, 0);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+static void out_of_reach_runs_the_fastest_and_drops_nothing(void **state)
+{
+    (void)state;
+    machine m = start_machine(30, 4);
+    m.clock = 0.2;
+    const outcome o = run_batches(&m, 3);
+    assert_int_equal(o.samples[FAST], 90);
+    assert_int_equal(o.out_of_reach, 3);
+    lw_deadline_policy_destroy(m.policy);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_falling_clock_is_met_at_once_and_left_at_once),
+        cmocka_unit_test(load_that_no_clock_shows_is_caught_inside_the_batch),
+        cmocka_unit_test(one_slow_batch_changes_nothing),
+        cmocka_unit_test(a_single_round_takes_the_best_config_that_fits),
+        cmocka_unit_test(the_margin_follows_the_spread),
+        cmocka_unit_test(it_learns_how_much_the_clock_matters),
+        cmocka_unit_test(a_config_that_has_become_slow_is_given_up),
+        cmocka_unit_test(stale_timings_are_refreshed_from_slack_alone),
+        cmocka_unit_test(out_of_reach_runs_the_fastest_and_drops_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,118 @@
+/* What the integer kernels promise beyond a small error on ordinary data. */
+#include <math.h>
+#include <string.h>
+
+#include "tests/kernels/harness.h"
+
+static trial integer_trial(const conv_case *c, lw_precision precision, size_t units)
+{
+    trial t = {.ops = {make_conv(c)}, .op_count = 1, .units = units};
+    t.ops[0].knobs.precision = precision;
+    t.ops[0].activation.function = LW_IDENTITY;
+    randomise_inputs(&t, 0, 1);
+    return t;
+}
+
+/* Every activation at its top meets weights at theirs, in runs of one sign. */
+static void extreme_values_do_not_saturate(void **state)
+{
+    static const conv_case cases[] = {
+        {"1x1", .side = 3, .channels = 4096, .filters = 8, .size = 1},
+        {"3x3", .side = 8, .channels = 288, .filters = 4, .size = 3, .pad = 1},
+    };
+    static const size_t runs[] = {1, 2, 4, 16, SIZE_MAX};
+    lw_cpu_backend cpu = backend_under_test(state);
+    for (size_t i = 0; i < LW_COUNT(cases) * LW_COUNT(runs) * 4; i++) {
+        const conv_case *c = &cases[i % 2];
+        const size_t run = runs[i / 8];
+        trial t = integer_trial(c, i & 2 ? LW_INT8 : LW_INT16, 1);
+        cpu.forced_tile = i & 4 ? 4 : 1;
+        float *weights = (float *)t.ops[0].conv.weights;
+        float *input = (float *)t.inputs[0];
+        const size_t taps = (size_t)(c->size * c->size);
+        for (size_t k = 0; k < lw_conv_weight_count(t.ops); k++)
+            weights[k] = k / taps / run % 2 ? -1 : 1;
+        for (size_t k = 0; k < lw_shape_count(&t.ops[0].inputs->shape); k++)
+            input[k] = k / run % 2 ? 0 : 255;
+        check_trial(&cpu.base, &t, 2e-2, test_text("%s, runs of %zu, case %zu", c->name, run, i));
+        free_test_memory();
+    }
+}
+
+static void a_sample_does_not_depend_on_its_batch_mates(void **state)
+{
+    const lw_cpu_backend cpu = backend_under_test(state);
+    for (int64_t size = 1; size <= 3; size++) {
+        const conv_case c = {.side = 6, .channels = 32, .filters = 16, .size = size, .pad = size / 3};
+        trial t = integer_trial(&c, LW_INT8, 3);
+        const float *before = run_trial(&cpu.base, &t, 1);
+        float *input = (float *)t.inputs[0];
+        input[0] = NAN;
+        input[3 * lw_shape_count(&t.ops[0].inputs->shape) - 1] = -1e6F;
+        const float *after = run_trial(&cpu.base, &t, 1);
+        const size_t each = output_count(&t) / 3;
+        assert_true(isnan(after[0]));
+        assert_memory_equal(after + each, before + each, each * sizeof *after);
+    }
+}
+
+static void every_instruction_set_rounds_alike(void **state)
+{
+    const lw_cpu_backend cpu = backend_under_test(state);
+    const lw_isa *portable = NULL;
+    assert_ok(lw_isa_choose("portable", 0, &portable, &last_error));
+    const lw_cpu_backend other = lw_cpu_backend_for(portable);
+    for (int64_t size = 1; size <= 3; size++) {
+        seed_random((uint64_t)size);
+        const conv_case c = {.side = 9, .channels = 40, .filters = 70, .size = size, .stride = 2};
+        const trial t = integer_trial(&c, LW_INT8, 2);
+        const float *ours = run_trial(&cpu.base, &t, 1);
+        assert_true(relative_error(ours, run_trial(&other.base, &t, 1), output_count(&t)) < 1e-5);
+        assert_true(relative_error(ours, run_reference(&t), output_count(&t)) > 1e-4); /* it was int8 */
+    }
+}
+
+static void integers_pass_from_layer_to_layer(void **state)
+{
+    const lw_cpu_backend cpu = backend_under_test(state);
+    for (uint64_t seed = 0; seed < 24; seed++) {
+        seed_random(seed);
+        const int64_t channels = random_between(13, 70);
+        conv_case c = {.side = random_between(5, 12), .channels = channels, .filters = channels, .residual = false};
+        trial layers[2];
+        for (size_t i = 0; i < 2; i++, c.residual = true) {
+            c.size = seed >> i & 1 ? 3 : 1;
+            c.pad = c.size / 2;
+            layers[i] = integer_trial(&c, random_between(0, 1) ? LW_INT8 : LW_INT16, 2);
+        }
+        if (random_between(0, 1))
+            layers[0].ops[0].activation = (lw_activation){LW_CLAMP, 0, INFINITY};
+        assert_true(cpu.base.can_code(&cpu.base, layers[0].ops, &layers[0].ops[0].output));
+        layers[1].inputs[0] = layers[1].inputs[1] = run_reference(&layers[0]);
+        const float *expected = run_reference(&layers[1]);
+
+        layers[0].coded_output = true;
+        layers[1].coded_inputs = 3;
+        const float *results[2];
+        for (int i = 0; i < 2; i++) {
+            layers[1].inputs[0] = layers[1].inputs[1] = run_trial(&cpu.base, &layers[0], 1 + 2 * i);
+            results[i] = run_trial(&cpu.base, &layers[1], 1 + 2 * i);
+        }
+        const double error = relative_error(results[0], expected, output_count(&layers[1]));
+        if (!(error < 5e-2))
+            fail_msg("seed %d: error %g", (int)seed, error);
+        assert_memory_equal(results[0], results[1], output_count(&layers[1]) * sizeof(float));
+        free_test_memory();
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(extreme_values_do_not_saturate),
+        cmocka_unit_test(a_sample_does_not_depend_on_its_batch_mates),
+        cmocka_unit_test(every_instruction_set_rounds_alike),
+        cmocka_unit_test(integers_pass_from_layer_to_layer),
+    };
+    return run_for_each_isa(tests, LW_COUNT(tests));
+}

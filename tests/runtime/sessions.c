@@ -1,0 +1,227 @@
+/* The session API, on the default model. Nothing here depends on how fast the machine is. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/tensor.h"
+#include "leeway/leeway.h"
+#include "tests/support/support.h"
+
+/* The linker sends the library's allocations here. Number `doomed` fails. */
+static atomic_size_t allocations;
+static size_t doomed;
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+__typeof__(malloc) __real_malloc, __wrap_malloc;
+__typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(posix_memalign) __real_posix_memalign, __wrap_posix_memalign;
+
+void *__wrap_malloc(size_t size)
+{
+    return ++allocations == doomed ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return ++allocations == doomed ? NULL : __real_calloc(count, size);
+}
+
+int __wrap_posix_memalign(void **out, size_t alignment, size_t size)
+{
+    return ++allocations == doomed ? -1 : __real_posix_memalign(out, alignment, size);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+enum { BATCH = 8, CLASSES = 10 };
+static const char model_path[] = SOURCE_DIR "/examples/fashion/model.onnx";
+static lw_model *model;
+static lw_config_file *configs;
+static lw_dataset *dataset;
+static lw_tensor images;
+static size_t notices;
+
+#define BLOCK(header, knob)                                                             \
+    "+++++\n" header "\n1 gpu conv fp32 1\n2 gpu conv " knob "\n3 gpu conv " knob "\n" \
+    "4 gpu mul fp32 1\n-----\n"
+
+static int open_files(void **state)
+{
+    (void)state;
+    const char *text = BLOCK("exact 1 1 92 0", "fp32 1") BLOCK("rows 1.9 1 90 2", "perf 123") BLOCK("taps 1.9 1 80 12", "samp 231");
+    assert_ok(lw_model_load(model_path, NULL, &model, &last_error));
+    assert_ok(lw_config_load(write_scratch_text("configs.txt", text), &configs, &last_error));
+    assert_ok(lw_dataset_open(SOURCE_DIR "/examples/fashion/images.idx.gz", NULL, &dataset, &last_error));
+    assert_ok(lw_dataset_read(dataset, 0, BATCH, &images, &last_error));
+    images.shape = LW_SHAPE(BATCH, 1, 28, 28);
+    return 0;
+}
+
+static int close_files(void **state)
+{
+    (void)state;
+    lw_dataset_close(dataset);
+    lw_config_destroy(configs);
+    lw_model_destroy(model);
+    return 0;
+}
+
+static void count_notice(void *context, const char *message)
+{
+    (void)context;
+    notices += strstr(message, "GPU") || strstr(message, "deadline");
+}
+
+static lw_session_options usual_options(void)
+{
+    lw_session_options options = LW_SESSION_OPTIONS_INIT;
+    options.batch = BATCH;
+    options.threads = 2;
+    options.configs = configs;
+    options.on_notice = count_notice;
+    notices = 0;
+    return options;
+}
+
+static lw_session *create(lw_session_options options)
+{
+    lw_session *session = NULL;
+    assert_ok(lw_session_create(model, &options, &session, &last_error));
+    return session;
+}
+
+static const float *run(lw_session *session)
+{
+    assert_ok(lw_session_run(session, &images, 1, &last_error));
+    return memcpy(test_alloc(BATCH, CLASSES * sizeof(float)), lw_session_output(session, 0)->data, sizeof(float[BATCH][CLASSES]));
+}
+
+static void each_config_matches_the_reference_device(void **state)
+{
+    (void)state;
+    lw_session_options options = usual_options();
+    lw_session *cpu = create(options);
+    options.device = "reference";
+    lw_session *reference = create(options);
+    lw_tensor one = images;
+    one.shape.dims[0] = 1;
+    const float *exact = run(cpu);
+    for (size_t i = 0; i < lw_config_count(configs); i++) {
+        assert_ok(lw_session_use(cpu, lw_config_point(configs, i)->name, &last_error));
+        assert_ok(lw_session_use(reference, lw_config_point(configs, i)->name, &last_error));
+        assert_ok(lw_session_run(reference, &one, 1, &last_error));
+        const float *scores = run(cpu);
+        assert_true(relative_error(scores, lw_session_output(reference, 0)->data, CLASSES) < 1e-5);
+        assert_int_equal(relative_error(scores, exact, CLASSES) > 1e-3, i > 0);
+        assert_int_equal(lw_session_report(cpu)->config_samples[i], BATCH);
+    }
+    assert_int_equal(notices, 2); /* of the GPU, once for each session */
+    lw_session_destroy(reference);
+    lw_session_destroy(cpu);
+}
+
+static void a_hopeless_deadline_is_missed_within_the_allowed_loss(void **state)
+{
+    (void)state;
+    lw_session_options options = usual_options();
+    options.max_loss = 5;
+    lw_session *session = create(options);
+    assert_ok(lw_session_set_deadline(session, 1e-6, &last_error));
+    for (size_t batch = 0; batch < 3; batch++) {
+        run(session);
+        const lw_report *report = lw_session_report(session);
+        assert_true(report->missed && report->batch == batch && report->samples == BATCH);
+        assert_int_equal(report->config_samples[0] + report->config_samples[1], BATCH);
+    }
+    assert_int_equal(notices, 2); /* one of the GPU, and one of the deadline */
+    assert_ok(lw_session_set_deadline(session, 1e9, &last_error));
+    run(session);
+    assert_int_equal(lw_session_report(session)->config_samples[0], BATCH);
+    assert_false(lw_session_report(session)->missed);
+    lw_session_destroy(session);
+}
+
+static void batches_and_switches_allocate_nothing(void **state)
+{
+    (void)state;
+    lw_session_options options = usual_options();
+    options.time_layers = true;
+    lw_session *session = create(options);
+    assert_ok(lw_session_set_deadline(session, 1e9, &last_error));
+    const size_t before = allocations;
+    for (int batch = 0; batch < 4; batch++) {
+        assert_ok(lw_session_set_deadline(session, batch % 2 ? 1e9 : 1e-6, &last_error));
+        assert_ok(lw_session_run(session, &images, 1, &last_error));
+    }
+    assert_ok(lw_session_use(session, "taps", &last_error));
+    assert_ok(lw_session_run(session, &images, 1, &last_error));
+    assert_int_equal(allocations, before);
+    lw_session_destroy(session);
+}
+
+static void wrong_calls_leave_the_session_usable(void **state)
+{
+    (void)state;
+    lw_session *session = create(usual_options());
+    assert_null(lw_session_output(session, 0));
+    const float *expected = run(session);
+    lw_tensor wrong = images;
+    wrong.shape.dims[0] = BATCH + 1;
+    assert_refused(lw_session_run(session, &wrong, 1, &last_error), LW_INVALID, "it has 9 samples");
+    wrong.shape = LW_SHAPE(2, 28, 28, 1);
+    assert_refused(lw_session_run(session, &wrong, 1, &last_error), LW_INVALID, "takes [2, 1, 28, 28]");
+    assert_refused(lw_session_run(session, &images, 0, &last_error), LW_INVALID, "1 input(s)");
+    assert_refused(lw_session_use(session, "quick", &last_error), LW_INVALID, "it has exact, rows, taps");
+    assert_refused(lw_session_set_policy(session, "hope", &last_error), LW_INVALID, "'hope'");
+    assert_refused(lw_session_set_deadline(session, -1, &last_error), LW_INVALID, "not a time");
+    assert_memory_equal(run(session), expected, sizeof(float[BATCH][CLASSES]));
+    lw_session_destroy(session);
+}
+
+static void options_from_older_headers_get_defaults(void **state)
+{
+    (void)state;
+    lw_session_options options = usual_options();
+    options.size = offsetof(lw_session_options, configs);
+    lw_session *session = create(options);
+    run(session);
+    assert_int_equal(lw_session_report(session)->config_count, 1);
+    lw_session_destroy(session);
+    options.size = 0;
+    assert_refused(lw_session_create(model, &options, &session, &last_error), LW_INVALID, "_INIT");
+}
+
+/* Under ASan this also finds what a failure leaks. */
+static void any_allocation_may_fail(void **state)
+{
+    (void)state;
+    lw_session_options options = usual_options();
+    lw_status status = LW_NO_MEMORY;
+    for (size_t nth = 1; status != LW_OK; nth++) {
+        lw_model *own = NULL;
+        lw_session *session = NULL;
+        doomed = allocations + nth;
+        status = lw_model_load(model_path, NULL, &own, &last_error);
+        if (status == LW_OK)
+            status = lw_session_create(own, &options, &session, &last_error);
+        const bool struck = allocations >= doomed;
+        doomed = 0;
+        lw_session_destroy(session);
+        lw_model_destroy(own);
+        if (struck && status != LW_OK)
+            assert_refused(status, LW_NO_MEMORY, "out of memory");
+        status = struck ? LW_NO_MEMORY : status;
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_config_matches_the_reference_device),
+        cmocka_unit_test(a_hopeless_deadline_is_missed_within_the_allowed_loss),
+        cmocka_unit_test(batches_and_switches_allocate_nothing),
+        cmocka_unit_test(wrong_calls_leave_the_session_usable),
+        cmocka_unit_test(options_from_older_headers_get_defaults),
+        cmocka_unit_test(any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, open_files, close_files);
+}

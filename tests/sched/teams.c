@@ -1,0 +1,77 @@
+/* The OpenMP team, and how many threads it gets by default. */
+#include <libgen.h>
+#include <math.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "sched/cpu_quota.h"
+#include "sched/openmp_team.h"
+#include "tests/support/support.h"
+
+enum { WORKERS = 3, TASKS = 1000 };
+
+typedef struct ledger {
+    atomic_int runs[TASKS], busy[WORKERS], clashes;
+} ledger;
+
+static void note_task(void *context, size_t task, int worker)
+{
+    ledger *l = context;
+    l->clashes += atomic_exchange(&l->busy[worker], 1);
+    l->runs[task]++;
+    l->busy[worker] = 0;
+}
+
+static void every_task_runs_once_on_a_worker_of_its_own(void **state)
+{
+    (void)state;
+    const lw_team team = lw_openmp_team(WORKERS);
+    for (size_t count = 0; count <= TASKS; count = count * 3 + 1) {
+        ledger *l = test_alloc(1, sizeof *l);
+        team.run(&team, count, note_task, l);
+        for (size_t i = 0; i < TASKS; i++)
+            assert_int_equal(l->runs[i], i < count);
+        assert_int_equal(l->clashes, 0);
+    }
+}
+
+static double quota_of(const char *membership)
+{
+    const char *path = write_scratch_text("membership", membership);
+    return lw_cgroup_cpu_quota(dirname(test_text("%s", path)), path);
+}
+
+static void the_tightest_cgroup_quota_counts(void **state)
+{
+    (void)state;
+    write_scratch_text("fs/cgroup/pod/cpu.max", "150000 100000\n");
+    write_scratch_text("fs/cgroup/pod/job/cpu.max", "max 100000\n");
+    write_scratch_text("fs/cgroup/cpu/old/cpu.cfs_quota_us", "300000\n");
+    write_scratch_text("fs/cgroup/cpu/old/cpu.cfs_period_us", "100000\n");
+    assert_true(quota_of("0::/pod/job\n") == 1.5);
+    assert_true(quota_of("5:cpuset:/\n4:cpu,cpuacct:/old\n") == 3);
+    assert_true(isinf(quota_of("0::/elsewhere\n")));
+}
+
+static void the_affinity_mask_counts(void **state)
+{
+    (void)state;
+    cpu_set_t all;
+    cpu_set_t one;
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_int_equal(lw_usable_cpus(), 1);
+    sched_setaffinity(0, sizeof all, &all);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_task_runs_once_on_a_worker_of_its_own),
+        cmocka_unit_test(the_tightest_cgroup_quota_counts),
+        cmocka_unit_test(the_affinity_mask_counts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
