@@ -11,6 +11,9 @@ Rule = Callable[[int, int, onnx.NodeProto], str]
 INTEGER_RULES: dict[str, Rule] = {
     "int8": lambda _place, _count, _node: "int8 0",
     "int8, ends int16": lambda place, count, _: "int8 0" if 0 < place < count - 1 else "int16 0",
+    "int8, first quarter int16": lambda place, count, _: (
+        "int8 0" if count // 4 <= place < count - 1 else "int16 0"
+    ),
     "int16": lambda _place, _count, _node: "int16 0",
 }
 

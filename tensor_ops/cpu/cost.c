@@ -29,7 +29,8 @@ lw_cost lw_conv_cost(const lw_op *op, int tile)
     const double points = tile + 2;
     const double tile_weights = weights / 9 * points * points;
     const double transformed =
-        points * (points + tile) * (double)(op->inputs[0].shape.dims[3] + out[3]);
+        points * (points + tile) *
+        (double)(lw_round_up((size_t)op->inputs[0].shape.dims[3], 16) + lw_round_up(filters, 16));
     return (lw_cost){tiles * (tile_weights / macs_per_cycle[format] +
                               transformed / transformed_values_per_cycle),
                      tile_weights * (double)lw_value_bytes(format) / weight_bytes_per_cycle};

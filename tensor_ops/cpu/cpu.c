@@ -14,14 +14,20 @@ static bool has_finite_weights(const lw_op *op)
     return finite;
 }
 
-/* Narrow numbers pay in products only; a depthwise layer waits for memory either way. */
+/*
+ * Narrow numbers pay in long sums only: converting costs more than a short filter saves, and a
+ * depthwise layer waits for memory either way.
+ */
 static lw_knobs settle(const lw_backend *self, const lw_op *op)
 {
     const lw_cpu_backend *cpu = (const lw_cpu_backend *)self;
+    const size_t shortest_filter = 32;
     lw_knobs knobs = op->knobs;
-    const bool narrow = knobs.precision != LW_FP32 && op->kind == LW_OP_CONV &&
-                        (knobs.precision != LW_FP16 || cpu->isa->has_fp16) &&
-                        !lw_is_depthwise(op) && has_finite_weights(op);
+    const bool narrow =
+        knobs.precision != LW_FP32 && op->kind == LW_OP_CONV &&
+        (knobs.precision != LW_FP16 || cpu->isa->has_fp16) &&
+        lw_conv_weight_count(op) >= shortest_filter * (size_t)op->output.shape.dims[3] &&
+        !lw_is_depthwise(op) && has_finite_weights(op);
     if (!narrow)
         knobs.precision = LW_FP32;
     return knobs;
@@ -30,9 +36,12 @@ static lw_knobs settle(const lw_backend *self, const lw_op *op)
 static bool can_code(const lw_backend *self, const lw_op *op, const lw_tensor *operand)
 {
     (void)self;
+    /* Coding halves the traffic of a large image. One that stays in cache is quicker as floats. */
+    const size_t cached_image = (size_t)192 << 10;
     const size_t shortest_row = 64; /* below that, the header costs more than the row saves */
     return (op->knobs.precision == LW_INT8 || op->knobs.precision == LW_INT16) &&
-           lw_shape_span(&operand->shape, 2, 4) >= shortest_row;
+           lw_shape_span(&operand->shape, 2, 4) >= shortest_row &&
+           lw_shape_span(&operand->shape, 1, 4) * sizeof(float) >= cached_image;
 }
 
 static bool is_windowed(const lw_op *op)
@@ -57,7 +66,7 @@ static bool can_follow(const lw_op *op)
 static size_t fusable(const lw_backend *self, const lw_kernel_request *request)
 {
     (void)self;
-    const size_t worth_fusing = (size_t)192 << 10;
+    const size_t worth_fusing = (size_t)64 << 10;
     const size_t weight_budget = (size_t)256 << 10;
     const lw_op *ops = request->ops;
     if (!is_windowed(ops))

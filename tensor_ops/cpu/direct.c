@@ -12,7 +12,6 @@ typedef struct workspace {
     const char **starts;
     float *scales, *zeros;
     size_t pixels;
-    bool has_zeros;
     char *unsorted; /* one converted row */
     char *staged;   /* where the next staged row goes */
 } workspace;
@@ -48,11 +47,16 @@ static size_t scratch_bytes(const lw_stage *self, size_t rows)
                        lw_size_mul(staged_rows, direct->staged_width * direct->pixel_bytes));
 }
 
-static lw_coding choose_coding(const lw_direct *direct, const lw_stage_job *job, size_t image)
+/* A window of one row may have a scale for each row, which is finer than one for the image. */
+static lw_coding choose_coding(const lw_direct *direct, const lw_stage_job *job, size_t image,
+                               size_t row)
 {
     if (direct->format == LW_FP32)
         return (lw_coding){1, 0, 1};
-    const lw_range range = lw_input_range(&direct->stage, job, image);
+    const int64_t y = lw_window_start(&direct->rows, direct->kept_rows[row]);
+    const lw_range range = direct->rows.size == 1
+                               ? lw_input_row_range(&direct->stage, job, image, y)
+                               : lw_input_range(&direct->stage, job, image);
     if (direct->format != LW_INT8)
         return lw_coding_for(range.magnitude,
                              direct->format == LW_FP16 ? 16 : LW_DIRECT_INT16_LIMIT);
@@ -123,7 +127,7 @@ static void list_pixels(const lw_direct *direct, const lw_stage_job *job, size_t
                         size_t to, workspace *work)
 {
     const lw_stage *stage = &direct->stage;
-    const lw_coding coding = choose_coding(direct, job, image);
+    const lw_coding coding = choose_coding(direct, job, image, from);
     const size_t top = direct->kept_rows[from] * (size_t)direct->rows.stride;
     const char *first = direct->staged ? stage_rows(direct, job, image, from, to, coding, work)
                                        : (const char *)lw_float_row(job->input, &stage->in,
@@ -145,7 +149,6 @@ static void list_pixels(const lw_direct *direct, const lw_stage_job *job, size_t
         work->scales[i] = coding.scale;
         work->zeros[i] = coding.zero;
     }
-    work->has_zeros |= coding.zero != 0;
 }
 
 static void run(const lw_stage *self, const lw_stage_job *job)
@@ -160,9 +163,10 @@ static void run(const lw_stage *self, const lw_stage_job *job)
     work.unsorted = (char *)(work.zeros + pixels);
 
     const size_t height = self->out.height;
+    const bool scaled_by_row = direct->format != LW_FP32 && direct->rows.size == 1;
     for (size_t row = job->first_row; row < job->end_row;) {
         const size_t image = row / height;
-        const size_t end = LW_MIN(job->end_row, (image + 1) * height);
+        const size_t end = scaled_by_row ? row + 1 : LW_MIN(job->end_row, (image + 1) * height);
         list_pixels(direct, job, image, row - image * height, end - 1 - image * height, &work);
         row = end;
     }
@@ -183,7 +187,7 @@ static void run(const lw_stage *self, const lw_stage_job *job)
             .row_starts = work.starts,
             .offsets = direct->offsets,
             .row_scales = work.scales,
-            .row_zeros = work.has_zeros ? work.zeros : NULL,
+            .row_zeros = work.zeros,
             .finish = {direct->bias + channel, job->residual ? job->residual + channel : NULL,
                        self->low, self->high},
         };

@@ -93,7 +93,7 @@ static void gather_panel(const lw_op *op, const word_list *words, const lw_packe
 static bool is_fine_in_int8(const lw_op *op, const word_list *words, const lw_packed *layout,
                             float *panel)
 {
-    const double fewest_levels = 40;
+    const double fewest_levels = 10;
     lw_int8_levels levels = {0, 0};
     for (size_t group = 0; group < op->conv.groups; group++) {
         for (size_t c = 0; c < layout->columns; c += lw_packed_panel_width(layout, c)) {

@@ -34,7 +34,7 @@ typedef struct lw_product {
     const char *const *row_starts;
     const int32_t *offsets;
     const float *row_scales; /* all formats but fp32 */
-    const float *row_zeros;  /* int8: the stored value that means 0; NULL if that is 0 throughout */
+    const float *row_zeros;  /* int8: the stored value that means 0 */
     lw_finish finish;        /* bias and addend are at `first_column` */
 } lw_product;
 
@@ -65,6 +65,17 @@ typedef struct lw_window_run {
     float scale;      /* sums only */
     float *output;
 } lw_window_run;
+
+/* An output row of a 3x3 depthwise convolution that steps pixel by pixel along 2 or more. */
+typedef struct lw_depthwise_row {
+    const float *inputs[3]; /* a row in the padding is zeros */
+    size_t input_pixels, channels;
+    size_t pad_before, pad_after; /* 0 or 1 */
+    const float *weights, *bias;  /* padded to whole vectors */
+    size_t weight_step;           /* from tap to tap */
+    float low, high;
+    float *output;
+} lw_depthwise_row;
 
 /* The most inputs of a one-dimensional Winograd transform. */
 #define LW_WINOGRAD_MAX_POINTS 8
@@ -122,6 +133,7 @@ typedef struct lw_isa {
 
     void (*product)(const lw_product *product);
     void (*window)(const lw_window_run *run);
+    void (*depthwise)(const lw_depthwise_row *row);
     lw_winograd_kernels winograd;
 
     /* In these three, the output may be an input. */

@@ -99,6 +99,8 @@ static size_t find_runs(const select_kernel *kernel, copy_run *runs)
 lw_status lw_prepare_select(const lw_cpu_backend *cpu, const lw_kernel_request *request,
                             lw_kernel **out, lw_error *err)
 {
+    if (lw_is_matrix_transpose(request->ops))
+        return lw_prepare_transpose(cpu, request, out, err);
     const size_t long_block = 256;
     const size_t longest_block = 16384;
     const size_t long_run = 8;

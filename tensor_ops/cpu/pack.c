@@ -156,8 +156,17 @@ void lw_count_int8_levels(const lw_packed *matrix, size_t column, const float *v
 {
     panel p;
     choose_gains(&p, matrix, column, values, 0);
+    float squares[LW_MAX_PANEL] = {0};
+    float used[LW_MAX_PANEL] = {0};
+    for (size_t k = 0; k < p.height; k++) {
+        for (size_t c = 0; c < p.width; c++) {
+            const float level = values[k * p.width + c] * p.gains[c];
+            squares[c] += level * level;
+            used[c] += level != 0 ? 1 : 0;
+        }
+    }
     for (size_t c = 0; c < p.width; c++) {
-        levels->sum += p.largest[c] * p.gains[c];
+        levels->sum += sqrtf(squares[c] / LW_MAX(used[c], 1));
         levels->columns += p.gains[c] > 0;
     }
 }

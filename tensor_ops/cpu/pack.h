@@ -25,7 +25,7 @@ size_t lw_packed_panel_width(const lw_packed *matrix, size_t column);
 void lw_pack_panel(const lw_isa *isa, const lw_packed *matrix, size_t column, const float *values,
                    float int16_limit);
 
-/* The sum, over an int8 matrix's columns that are not all zero, of their largest magnitudes. */
+/* The sum, over an int8 matrix's columns that are not all zero, of their root mean squares. */
 typedef struct lw_int8_levels {
     double sum;
     size_t columns;

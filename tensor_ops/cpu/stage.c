@@ -79,6 +79,16 @@ lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t i
     return memo->range;
 }
 
+lw_range lw_input_row_range(const lw_stage *stage, const lw_stage_job *job, size_t index, int64_t y)
+{
+    const lw_image *in = &stage->in;
+    if (y < 0 || y >= (int64_t)in->height)
+        return (lw_range){0, 0};
+    const lw_source row = lw_row_source(job->input, in, index, (size_t)y, 0, 1);
+    return row.coded ? ((const lw_coded_row *)row.values - 1)->range
+                     : stage->isa->range(row.values, lw_row_values(in));
+}
+
 lw_coding lw_coding_for(float magnitude, float top)
 {
     if (!isfinite(magnitude))

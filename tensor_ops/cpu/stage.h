@@ -97,6 +97,10 @@ static inline lw_source lw_row_source(lw_rows rows, const lw_image *image, size_
 /* The range of one of a job's input images, all of which must be at hand. */
 lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t index);
 
+/* The same for one row of it, which may lie in the padding. */
+lw_range lw_input_row_range(const lw_stage *stage, const lw_stage_job *job, size_t index,
+                            int64_t y);
+
 /* How real values are stored: value * gain + zero. `scale` undoes the gain. */
 typedef struct lw_coding {
     float gain, zero, scale;

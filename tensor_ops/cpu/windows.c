@@ -18,6 +18,7 @@ typedef struct window_stage {
     taps *row_taps, *column_taps;
     float *weights, *bias; /* weights are [rows][columns][padded channels] */
     size_t padded_channels;
+    float *zeros; /* a row of padding, for the 3x3 kernel */
 } window_stage;
 
 /* How many of a window's taps come before input index `limit`. */
@@ -91,6 +92,44 @@ static void run(const lw_stage *self, const lw_stage_job *job)
         run_row(w, job, row, &run);
 }
 
+static void run_3x3(const lw_stage *self, const lw_stage_job *job)
+{
+    const window_stage *w = (const window_stage *)self;
+    lw_depthwise_row row = {
+        .input_pixels = self->in.width,
+        .channels = self->in.channels,
+        .pad_before = (size_t)w->columns.pad_before,
+        .pad_after = (size_t)w->columns.pad_after,
+        .weights = w->weights,
+        .bias = w->bias,
+        .weight_step = w->padded_channels,
+        .low = self->low,
+        .high = self->high,
+        .output = job->output,
+    };
+    for (size_t at = job->first_row; at < job->end_row;
+         at++, row.output += lw_row_values(&self->out)) {
+        const size_t top = at / self->out.height * self->in.height;
+        int64_t y = lw_window_start(&w->rows, at % self->out.height);
+        for (size_t i = 0; i < 3; i++, y += w->rows.dilation)
+            row.inputs[i] = y >= 0 && y < (int64_t)self->in.height
+                                ? lw_float_row(job->input, &self->in, top + (size_t)y)
+                                : w->zeros;
+        self->isa->depthwise(&row);
+    }
+}
+
+static bool suits_3x3(const lw_op *op)
+{
+    const lw_window *columns = &op->conv.columns;
+    /* Pixels a large power of two apart share few cache sets, which a long slide overflows. */
+    const int64_t *in = op->inputs[0].shape.dims;
+    const bool crowded = in[2] * LW_MIN(in[3] & -in[3], 1024) > 2048;
+    return op->conv.rows.size == 3 && columns->size == 3 && columns->dilation == 1 &&
+           columns->stride == 1 && !crowded && columns->pad_before <= 1 &&
+           columns->pad_after <= 1 && in[2] >= 2 && op->input_count == 1;
+}
+
 static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
 {
     lw_window_reads(&((const window_stage *)self)->rows, self->in.height, row, row, first, last);
@@ -140,8 +179,11 @@ lw_stage *lw_depthwise_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op)
     w->padded_channels = lw_round_up(channels, isa->lanes);
     w->weights = lw_pool_alloc(pool, size, w->padded_channels * sizeof *w->weights);
     w->bias = lw_padded_bias(pool, op);
-    if (!w->weights || !w->bias)
+    w->zeros = lw_pool_alloc(pool, lw_row_values(&w->stage.in), sizeof *w->zeros);
+    if (!w->weights || !w->bias || !w->zeros)
         return NULL;
+    if (suits_3x3(op))
+        w->stage.run = run_3x3;
     for (size_t c = 0; c < channels; c++)
         for (size_t tap = 0; tap < size; tap++)
             w->weights[tap * w->padded_channels + c] = op->conv.weights[c * size + tap];

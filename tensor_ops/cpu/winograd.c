@@ -193,7 +193,7 @@ static size_t choose_block_tiles(const winograd *w)
 {
     const size_t weight_bytes = lw_packed_bytes(w->weights) * w->points * w->points;
     if (weight_bytes <= (size_t)256 << 10)
-        return 24;
+        return 32;
     return weight_bytes <= (size_t)1 << 20 ? 36 : 72;
 }
 

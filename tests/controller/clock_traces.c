@@ -24,7 +24,8 @@ static void faults_are_named_with_their_line(void **state)
     lw_clock_trace trace;
     assert_refused(load("# nothing\n", &trace), LW_INVALID, "trace.txt: no step");
     assert_refused(load("1 1e9\n0 1e9\n", &trace), LW_INVALID, ":2: expected 'BATCHES HZ': '0'");
-    assert_refused(load("10\n", &trace), LW_INVALID, ":1: expected 'BATCHES HZ': the clock is missing");
+    assert_refused(load("10\n", &trace), LW_INVALID,
+                   ":1: expected 'BATCHES HZ': the clock is missing");
     assert_refused(load("10 -5\n", &trace), LW_INVALID, ":1: clock '-5'");
     assert_refused(load("10 1.3 GHz\n", &trace), LW_INVALID, ":1: unexpected 'GHz'");
     assert_refused(load("10 1e9\n10 600\n", &trace), LW_INVALID, ":2: clocks 600 and 1e+09");

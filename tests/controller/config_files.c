@@ -28,15 +28,18 @@ static const char *names_on(const lw_config_file *file, lw_front front)
 static void untidy_files_read_like_tidy_ones(void **state)
 {
     (void)state;
-    lw_config_file *file = parse("\xef\xbb\xbf# tuned\r\nLEEWAY-CONFIG 1\r\n282.5\r\n\r\n+++++\r\n"
-                                 "a\t1.5  2 88.5 -0.25 7 8 # more\r\n"
-                                 "x GPU Conv PERF 128 Int8 0 add fp16 1\r\n2 cpu mul fp32 1\r\n-----");
+    lw_config_file *file =
+        parse("\xef\xbb\xbf# tuned\r\nLEEWAY-CONFIG 1\r\n282.5\r\n\r\n+++++\r\n"
+              "a\t1.5  2 88.5 -0.25 7 8 # more\r\n"
+              "x GPU Conv PERF 128 Int8 0 add fp16 1\r\n2 cpu mul fp32 1\r\n-----");
     const lw_config *config = file->configs;
-    assert_true(file->baseline_ms == 282.5 && config->point.speedup == 1.5 && config->point.energy == 2);
+    assert_true(file->baseline_ms == 282.5 && config->point.speedup == 1.5 &&
+                config->point.energy == 2);
     assert_true(config->point.accuracy == 88.5 && config->point.loss == -0.25);
     assert_true(config->further_count == 2 && config->further_figures[1] == 8);
     assert_int_equal(config->op_count, 3);
-    assert_true(lw_knobs_equal(&config->ops[0].knobs, &(lw_knobs){LW_INT8, LW_PERFORATE_ROWS, 3, 0, 0}));
+    assert_true(
+        lw_knobs_equal(&config->ops[0].knobs, &(lw_knobs){LW_INT8, LW_PERFORATE_ROWS, 3, 0, 0}));
     assert_true(config->ops[1].on_gpu && !config->ops[2].on_gpu && config->ops[2].line == 8);
     lw_config_destroy(file);
 }
@@ -62,7 +65,8 @@ static void faults_are_named_with_their_line(void **state)
         {BLOCK("a 1 1 90 0", "1 cpu group_conv samp 231"), "knob 'samp' does not fit"},
         {BLOCK("a 1 1 90 0", "1 cpu conv perf 121 samp 231"), "a second way to skip"},
         {EXACT EXACT, ":6: duplicate config name 'base'"},
-        {EXACT BLOCK("b 2 1 89 1", "1 cpu mul fp32 1"), ":7: blocks 'base' and 'b' describe different"},
+        {EXACT BLOCK("b 2 1 89 1", "1 cpu mul fp32 1"),
+         ":7: blocks 'base' and 'b' describe different"},
         {EXACT BLOCK("b 2 1 89 1", ""), ":8: blocks 'base' and 'b' describe different"},
         {"+++++\na 1 1 90 0\n" EXACT, ":3: unclosed block 'a' from line 1"},
         {EXACT "+++++\n", "unclosed block"},
@@ -76,15 +80,17 @@ static void faults_are_named_with_their_line(void **state)
     }
     const char *newer = write_scratch_text("configs.txt", "leeway-config 2\n" EXACT);
     assert_refused(lw_config_load(newer, &file, &last_error), LW_UNSUPPORTED, "newer Leeway");
-    assert_refused(lw_config_load("absent.txt", &file, &last_error), LW_IO, "absent.txt: cannot open");
+    assert_refused(lw_config_load("absent.txt", &file, &last_error), LW_IO,
+                   "absent.txt: cannot open");
 }
 
 static void fronts_follow_tiers_of_loss(void **state)
 {
     (void)state;
-    lw_config_file *file = parse(BLOCK("base 1 1 90 0", "") BLOCK("far 3 1.1 85 5", "") BLOCK("tie1 1.5 1.2 89 1.001", "")
-                                     BLOCK("tie2 1.5 1.3 89 1.002", "") BLOCK("thrifty 1.2 2 89 1", "")
-                                         BLOCK("next 1.6 1 89 1.01", "") BLOCK("beaten 1.4 1.1 88 2", ""));
+    lw_config_file *file = parse(
+        BLOCK("base 1 1 90 0", "") BLOCK("far 3 1.1 85 5", "") BLOCK("tie1 1.5 1.2 89 1.001", "")
+            BLOCK("tie2 1.5 1.3 89 1.002", "") BLOCK("thrifty 1.2 2 89 1", "")
+                BLOCK("next 1.6 1 89 1.01", "") BLOCK("beaten 1.4 1.1 88 2", ""));
     assert_string_equal(names_on(file, LW_FRONT_SPEEDUP), "base tie1 next far");
     assert_string_equal(names_on(file, LW_FRONT_ENERGY), "base thrifty");
     assert_string_equal(names_on(file, LW_FRONT_JOINT), "base tie2 thrifty next far");
@@ -106,9 +112,12 @@ static void published_files_have_their_recorded_fronts(void **state)
     assert_ok(lw_text_open(&text, test_data_path("hpvm/fronts.txt"), &last_error));
     while (lw_text_next_line(&text)) {
         lw_config_file *file = NULL;
-        assert_ok(lw_config_load(test_text("%s/hpvm/configs/%s", folder, lw_text_next_word(&text)), &file, &last_error));
+        assert_ok(lw_config_load(test_text("%s/hpvm/configs/%s", folder, lw_text_next_word(&text)),
+                                 &file, &last_error));
         const char kind = *lw_text_next_word(&text);
-        const lw_front front = kind == 's' ? LW_FRONT_SPEEDUP : kind == 'e' ? LW_FRONT_ENERGY : LW_FRONT_JOINT;
+        const lw_front front = kind == 's'   ? LW_FRONT_SPEEDUP
+                               : kind == 'e' ? LW_FRONT_ENERGY
+                                             : LW_FRONT_JOINT;
         assert_string_equal(names_on(file, front), text.next_word);
         lw_config_destroy(file);
     }

@@ -28,7 +28,12 @@ typedef struct outcome {
 
 static machine start_machine(size_t batch, size_t round)
 {
-    machine m = {.batch = batch, .round = round, .deadline = 1.2e-3 * (double)batch, .clock = 1, .clocked_share = 1, .load = 1};
+    machine m = {.batch = batch,
+                 .round = round,
+                 .deadline = 1.2e-3 * (double)batch,
+                 .clock = 1,
+                 .clocked_share = 1,
+                 .load = 1};
     for (size_t i = 0; i < CONFIGS; i++)
         m.seconds[i] = candidates[i].seconds;
     seed_random(batch);
@@ -45,8 +50,10 @@ static outcome run_batches(machine *m, size_t count)
         while (at.samples_left > 0) {
             const lw_decision decision = lw_deadline_policy_decide(m->policy, &at);
             const size_t samples = LW_MIN(at.round, at.samples_left);
-            const double slowdown = m->load * (1 + m->clocked_share * (1 / m->clock - 1)) * (1 + m->noise * (2 * random_share() - 1));
-            const double seconds = (double)samples * m->seconds[decision.config] * slowdown + m->stall;
+            const double slowdown = m->load * (1 + m->clocked_share * (1 / m->clock - 1)) *
+                                    (1 + m->noise * (2 * random_share() - 1));
+            const double seconds =
+                (double)samples * m->seconds[decision.config] * slowdown + m->stall;
             m->stall = 0;
             lw_deadline_policy_observe(m->policy, samples, seconds);
             at.elapsed += seconds;

@@ -3,14 +3,16 @@
 
 #include "tests/kernels/harness.h"
 
-static const double tolerances[] = {[LW_FP32] = 3e-5, [LW_FP16] = 1e-2, [LW_INT16] = 1e-2, [LW_INT8] = 8e-2};
+static const double tolerances[] = {
+    [LW_FP32] = 3e-5, [LW_FP16] = 1e-2, [LW_INT16] = 1e-2, [LW_INT8] = 8e-2};
 
 static void check_op(const lw_cpu_backend *cpu, lw_op op, size_t units, const char *name)
 {
     trial t = {.ops = {op}, .op_count = 1, .units = units};
     randomise_inputs(&t, random_between(0, 1) ? -1 : 0, 1);
     check_trial(&cpu->base, &t, tolerances[op.knobs.precision],
-                test_text("%s, %s, tile %d", name, lw_precision_name(op.knobs.precision), cpu->forced_tile));
+                test_text("%s, %s, tile %d", name, lw_precision_name(op.knobs.precision),
+                          cpu->forced_tile));
     free_test_memory();
 }
 
@@ -27,7 +29,8 @@ static void typical_layers_match_in_every_precision(void **state)
         {"grouped", .side = 6, .channels = 12, .filters = 9, .size = 3, .pad = 1, .groups = 3},
         {"multiplier", .side = 6, .channels = 4, .filters = 8, .size = 3, .groups = 4},
         {"depthwise", .side = 15, .channels = 43, .filters = 43, .size = 3, .pad = 1, .groups = 43},
-        {"depthwise 5x5", .side = 14, .channels = 16, .filters = 16, .size = 5, .stride = 2, .pad = 2, .groups = 16, .residual = true},
+        {"depthwise 5x5", .side = 14, .channels = 16, .filters = 16, .size = 5, .stride = 2,
+         .pad = 2, .groups = 16, .residual = true},
     };
     const lw_cpu_backend cpu = backend_under_test(state);
     seed_random(1);
@@ -42,7 +45,8 @@ static void typical_layers_match_in_every_precision(void **state)
 
 static lw_window random_window(int64_t size)
 {
-    return (lw_window){size, random_between(1, 3), random_between(1, 2), random_between(0, 3), random_between(0, 3)};
+    return (lw_window){size, random_between(1, 3), random_between(1, 2), random_between(0, 3),
+                       random_between(0, 3)};
 }
 
 static lw_knobs random_skip(void)
@@ -50,7 +54,8 @@ static lw_knobs random_skip(void)
     const int64_t kind = random_between(0, 2);
     if (kind == 0)
         return (lw_knobs){0};
-    return kind == 1 ? knobs_named("perf", (int)random_between(121, 138)) : knobs_named("samp", (int)random_between(231, 239));
+    return kind == 1 ? knobs_named("perf", (int)random_between(121, 138))
+                     : knobs_named("samp", (int)random_between(231, 239));
 }
 
 static void random_convolutions_match_under_every_knob(void **state)
@@ -59,16 +64,22 @@ static void random_convolutions_match_under_every_knob(void **state)
     for (uint64_t seed = 0; seed < 400; seed++) {
         seed_random(seed);
         const bool depthwise = seed % 4 == 0;
-        const int64_t groups = depthwise ? random_between(2, 40) : LW_MAX(random_between(-3, 3), 1);
-        const conv_case c = {.channels = groups * (depthwise ? 1 : random_between(1, 20)),
+        const int64_t groups =
+            depthwise ? random_between(2, 40) : random_between(1, seed % 4 == 1 ? 3 : 1);
+        const conv_case c = {.side = 9,
+                             .channels = groups * (depthwise ? 1 : random_between(1, 20)),
                              .filters = groups * (depthwise ? 1 : random_between(1, 36)),
-                             .size = random_between(1, 5),
+                             .size = seed % 8 ? random_between(1, 5) : 3,
                              .groups = groups,
                              .residual = random_between(0, 1)};
         lw_op op = make_conv(&c);
-        op.inputs[0].shape = LW_SHAPE(random_between(1, 2), random_between(1, 9), random_between(1, 17), c.channels);
+        op.inputs[0].shape =
+            LW_SHAPE(random_between(1, 2), random_between(1, 9), random_between(1, 17), c.channels);
         op.conv.rows = random_window(random_between(1, c.size));
         op.conv.columns = random_window(c.size);
+        if (seed % 8 == 0)
+            op.conv.rows = op.conv.columns =
+                (lw_window){3, random_between(1, 2), 1, random_between(0, 1), random_between(0, 1)};
         op.knobs = groups == 1 ? random_skip() : (lw_knobs){0};
         op.knobs.precision = (lw_precision)random_between(LW_FP32, LW_INT8);
         if (random_between(0, 3) == 0)
@@ -84,10 +95,14 @@ static void winograd_matches_at_every_tile_size(void **state)
     for (uint64_t seed = 0; seed < 60; seed++) {
         seed_random(seed);
         const bool large = seed % 10 == 0; /* several blocks of tiles */
-        const conv_case c = {.channels = random_between(1, large ? 5 : 40), .filters = random_between(1, large ? 9 : 70),
-                             .size = 3, .residual = random_between(0, 1)};
+        const conv_case c = {.side = 9,
+                             .channels = random_between(1, large ? 5 : 40),
+                             .filters = random_between(1, large ? 9 : 70),
+                             .size = 3,
+                             .residual = random_between(0, 1)};
         lw_op op = make_conv(&c);
-        op.inputs[0].shape = LW_SHAPE(1, random_between(1, large ? 50 : 9), random_between(1, large ? 90 : 9), c.channels);
+        op.inputs[0].shape = LW_SHAPE(1, random_between(1, large ? 50 : 9),
+                                      random_between(1, large ? 90 : 9), c.channels);
         op.conv.rows.pad_before = random_between(0, 2);
         op.conv.rows.pad_after = random_between(0, 2);
         op.conv.columns.pad_before = random_between(0, 2);
@@ -101,7 +116,10 @@ static void winograd_matches_at_every_tile_size(void **state)
 
 static lw_op make_pool(lw_shape input, lw_pooling pooling)
 {
-    lw_op op = {.kind = LW_OP_POOL, .input_count = 1, .inputs = test_alloc(1, sizeof(lw_tensor)), .pool = pooling};
+    lw_op op = {.kind = LW_OP_POOL,
+                .input_count = 1,
+                .inputs = test_alloc(1, sizeof(lw_tensor)),
+                .pool = pooling};
     op.inputs->shape = input;
     settle_shape(&op, input.dims[3]);
     return op;
@@ -112,9 +130,11 @@ static void random_pools_match(void **state)
     const lw_cpu_backend cpu = backend_under_test(state);
     for (uint64_t seed = 0; seed < 150; seed++) {
         seed_random(seed);
-        const lw_shape input = LW_SHAPE(1, random_between(1, 9), random_between(1, 20), random_between(1, 70));
-        const lw_pooling pooling = {random_window(random_between(1, 4)), random_window(random_between(1, 4)),
-                                    (lw_reduction)random_between(LW_REDUCE_MAX, LW_REDUCE_MIN), random_between(0, 1)};
+        const lw_shape input =
+            LW_SHAPE(1, random_between(1, 9), random_between(1, 20), random_between(1, 70));
+        const lw_pooling pooling = {
+            random_window(random_between(1, 4)), random_window(random_between(1, 4)),
+            (lw_reduction)random_between(LW_REDUCE_MAX, LW_REDUCE_MIN), random_between(0, 1)};
         const lw_op op = make_pool(input, pooling);
         if (lw_shape_count(&op.output.shape) > 0)
             check_op(&cpu, op, 2, test_text("seed %d", (int)seed));
@@ -130,15 +150,24 @@ static void fused_lines_match_their_ops_one_by_one(void **state)
         const int64_t side = (40 - 1) / stride + 1;
         trial block = {.op_count = 3, .units = 2};
         block.ops[0] = make_conv(&(conv_case){.side = 40, .channels = 6, .filters = 72, .size = 1});
-        block.ops[1] = make_conv(&(conv_case){.side = 40, .channels = 72, .filters = 72, .size = 3, .stride = stride, .pad = 1, .groups = 72});
-        block.ops[2] = make_conv(&(conv_case){.side = side, .channels = 72, .filters = 6, .size = 1, .residual = true});
+        block.ops[1] = make_conv(&(conv_case){.side = 40,
+                                              .channels = 72,
+                                              .filters = 72,
+                                              .size = 3,
+                                              .stride = stride,
+                                              .pad = 1,
+                                              .groups = 72});
+        block.ops[2] = make_conv(
+            &(conv_case){.side = side, .channels = 72, .filters = 6, .size = 1, .residual = true});
         randomise_inputs(&block, -1, 1);
         check_trial(&cpu.base, &block, tolerances[LW_FP32], "expand, depthwise, project");
 
         trial stem = {.op_count = 2, .units = 2};
-        stem.ops[0] = make_conv(&(conv_case){.side = 45, .channels = 9, .filters = 24, .size = 3, .pad = 1});
+        stem.ops[0] =
+            make_conv(&(conv_case){.side = 45, .channels = 9, .filters = 24, .size = 3, .pad = 1});
         stem.ops[0].knobs = stride == 1 ? (lw_knobs){0} : knobs_named("perf", 123);
-        stem.ops[1] = make_pool(stem.ops[0].output.shape, (lw_pooling){three_by_two, three_by_two, LW_REDUCE_MAX, false});
+        stem.ops[1] = make_pool(stem.ops[0].output.shape,
+                                (lw_pooling){three_by_two, three_by_two, LW_REDUCE_MAX, false});
         randomise_inputs(&stem, -1, 1);
         check_trial(&cpu.base, &stem, tolerances[LW_FP32], "convolution, pool");
         free_test_memory();
@@ -149,7 +178,9 @@ static void fused_lines_match_their_ops_one_by_one(void **state)
 static void denormals_are_flushed_inside_kernels_only(void **state)
 {
     const lw_cpu_backend cpu = backend_under_test(state);
-    trial t = {.ops = {make_conv(&(conv_case){.side = 4, .channels = 8, .filters = 8, .size = 1})}, .op_count = 1, .units = 1};
+    trial t = {.ops = {make_conv(&(conv_case){.side = 4, .channels = 8, .filters = 8, .size = 1})},
+               .op_count = 1,
+               .units = 1};
     t.ops[0].conv.bias = NULL;
     randomise_inputs(&t, 1e-40F, 2e-40F);
     const float *output = run_trial(&cpu.base, &t, 1);

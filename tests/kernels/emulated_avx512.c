@@ -54,7 +54,8 @@ static inline ints add_dots(ints sums, ints a, ints b, int bytes)
     memcpy(unsigned_a, &a, sizeof a);
     memcpy(signed_b, &b, sizeof b);
     for (int i = 0; i < 4 * LANES / bytes; i++) {
-        const int32_t product = bytes == 1 ? unsigned_a[i] * signed_b[i] : ((short_pairs)a)[i] * ((short_pairs)b)[i];
+        const int32_t product =
+            bytes == 1 ? unsigned_a[i] * signed_b[i] : ((short_pairs)a)[i] * ((short_pairs)b)[i];
         sums[i * bytes / 4] = (int32_t)((uint32_t)sums[i * bytes / 4] + (uint32_t)product);
     }
     return sums;

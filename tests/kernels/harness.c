@@ -51,7 +51,9 @@ void randomise_inputs(trial *t, float low, float high)
     for (size_t n = 0; n < t->op_count; n++) {
         for (size_t i = n > 0; i < t->ops[n].input_count; i++) {
             const lw_tensor *input = &t->ops[n].inputs[i];
-            t->inputs[next++] = input->data ? input->data : random_floats(t->units * lw_shape_count(&input->shape), low, high);
+            t->inputs[next++] =
+                input->data ? input->data
+                            : random_floats(t->units * lw_shape_count(&input->shape), low, high);
         }
     }
 }
@@ -89,7 +91,8 @@ float *run_trial(const lw_backend *backend, const trial *t, int workers)
         ops[i] = t->ops[i];
         ops[i].knobs = backend->settle(backend, &ops[i]);
     }
-    const lw_kernel_request request = {ops, t->op_count, t->units, NULL, t->coded_inputs, t->coded_output};
+    const lw_kernel_request request = {ops,  t->op_count,     t->units,
+                                       NULL, t->coded_inputs, t->coded_output};
     lw_kernel *kernel = NULL;
     assert_ok(backend->prepare(backend, &request, &kernel, &last_error));
     kernel->unit_cost = 1e9; /* so that even a small op is shared out */
@@ -97,8 +100,12 @@ float *run_trial(const lw_backend *backend, const trial *t, int workers)
     const size_t bytes = output_count(t) * sizeof(float);
     const size_t stride = lw_round_up(kernel->scratch_bytes, LW_CACHE_LINE);
     const lw_team team = {workers, run_backwards};
-    const lw_call call = {.units = t->units, .inputs = t->inputs, .output = guarded_block(bytes), .team = &team,
-                          .scratch = guarded_block(stride * (size_t)workers), .scratch_stride = stride};
+    const lw_call call = {.units = t->units,
+                          .inputs = t->inputs,
+                          .output = guarded_block(bytes),
+                          .team = &team,
+                          .scratch = guarded_block(stride * (size_t)workers),
+                          .scratch_stride = stride};
     kernel->run(kernel, &call);
     lw_kernel_destroy(kernel);
     check_guards(call.output, bytes, "output");
@@ -132,8 +139,9 @@ bool settle_shape(lw_op *op, int64_t channels)
 {
     const int64_t *in = op->inputs[0].shape.dims;
     const bool conv = op->kind == LW_OP_CONV;
-    op->output.shape = LW_SHAPE(in[0], lw_window_positions(conv ? &op->conv.rows : &op->pool.rows, in[1]),
-                                lw_window_positions(conv ? &op->conv.columns : &op->pool.columns, in[2]), channels);
+    op->output.shape = LW_SHAPE(
+        in[0], lw_window_positions(conv ? &op->conv.rows : &op->pool.rows, in[1]),
+        lw_window_positions(conv ? &op->conv.columns : &op->pool.columns, in[2]), channels);
     if (op->input_count > 1)
         op->inputs[1] = op->output;
     return lw_shape_count(&op->output.shape) > 0;
@@ -141,7 +149,8 @@ bool settle_shape(lw_op *op, int64_t channels)
 
 lw_op make_conv(const conv_case *c)
 {
-    const lw_window window = {c->size, LW_MAX(c->stride, 1), LW_MAX(c->dilation, 1), c->pad, c->pad};
+    const lw_window window = {c->size, LW_MAX(c->stride, 1), LW_MAX(c->dilation, 1), c->pad,
+                              c->pad};
     lw_op op = {.kind = LW_OP_CONV,
                 .input_count = 1 + c->residual,
                 .inputs = test_alloc(2, sizeof(lw_tensor)),

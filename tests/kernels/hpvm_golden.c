@@ -18,7 +18,8 @@ static float recorded_input(int64_t stream, int64_t index)
 
 static int64_t channels_last(int64_t index, int64_t channels, int64_t pixels)
 {
-    return (index / (channels * pixels) * pixels + index % pixels) * channels + index / pixels % channels;
+    return (index / (channels * pixels) * pixels + index % pixels) * channels +
+           index / pixels % channels;
 }
 
 static trial trial_for(const int64_t *f)
@@ -27,8 +28,15 @@ static trial trial_for(const int64_t *f)
     lw_op op = {.kind = LW_OP_CONV,
                 .input_count = 1,
                 .inputs = test_alloc(1, sizeof(lw_tensor)),
-                .knobs = knobs_named(id > 200 ? "samp" : id > 100 ? "perf" : "fp32", id),
-                .conv = {{f[KH], f[STRIDE_H], 1, f[PAD_H], f[PAD_H]}, {f[KW], f[STRIDE_W], 1, f[PAD_W], f[PAD_W]}, 1, NULL, NULL}};
+                .knobs = knobs_named(id > 200   ? "samp"
+                                     : id > 100 ? "perf"
+                                                : "fp32",
+                                     id),
+                .conv = {{f[KH], f[STRIDE_H], 1, f[PAD_H], f[PAD_H]},
+                         {f[KW], f[STRIDE_W], 1, f[PAD_W], f[PAD_W]},
+                         1,
+                         NULL,
+                         NULL}};
     op.inputs->shape = LW_SHAPE(f[N], f[H], f[W], f[C]);
     settle_shape(&op, f[M]);
     assert_true(lw_shape_equal(&op.output.shape, &LW_SHAPE(f[N], f[OH], f[OW], f[M])));
@@ -57,7 +65,8 @@ static void check_case(const lw_backend *cpu, lw_text *text)
         assert_true(lw_parse_number(lw_text_next_word(text), &expected));
         for (size_t k = 0; k < LW_COUNT(results); k++)
             if (!(fabs(results[k][channels_last(i, f[M], f[OH] * f[OW])] - expected) <= 1e-4))
-                fail_msg("line %zu, value %d, on the %s backend", text->line, (int)i, k ? "CPU" : "reference");
+                fail_msg("line %zu, value %d, on the %s backend", text->line, (int)i,
+                         k ? "CPU" : "reference");
     }
 }
 

@@ -6,7 +6,10 @@
 /* An op whose `count` inputs and output all start with one shape. */
 static lw_op op_on(lw_op_kind kind, size_t count, lw_shape shape)
 {
-    lw_op op = {.kind = kind, .input_count = count, .inputs = test_alloc(count, sizeof(lw_tensor)), .output.shape = shape};
+    lw_op op = {.kind = kind,
+                .input_count = count,
+                .inputs = test_alloc(count, sizeof(lw_tensor)),
+                .output.shape = shape};
     for (size_t i = 0; i < count; i++)
         op.inputs[i].shape = shape;
     return op;
@@ -49,7 +52,10 @@ static void nan_comes_through_activations(void **state)
 {
     const lw_cpu_backend cpu = backend_under_test(state);
     for (int function = LW_CLAMP; function <= LW_CEIL; function++) {
-        trial t = {.ops = {op_on(LW_OP_ACTIVATION, 1, LW_SHAPE(1))}, .op_count = 1, .units = 1, .inputs = {&(float){NAN}}};
+        trial t = {.ops = {op_on(LW_OP_ACTIVATION, 1, LW_SHAPE(1))},
+                   .op_count = 1,
+                   .units = 1,
+                   .inputs = {&(float){NAN}}};
         t.ops[0].activation = (lw_activation){(lw_function)function, 0.1F, 6};
         if (!isnan(*run_trial(&cpu.base, &t, 1)))
             fail_msg("function %d swallows NaN", function);
@@ -66,7 +72,8 @@ static void arithmetic_broadcasts(void **state)
                 op.inputs[random_between(0, 1)].shape.dims[axis] = 1;
         op.arithmetic = (lw_arithmetic)(seed % (LW_PRELU + 1));
         op.activation.function = seed % 3 ? LW_IDENTITY : LW_SIGMOID;
-        check_op(state, op, op.arithmetic == LW_POWER || op.arithmetic == LW_DIVIDE ? 0.5F : -2, 2, seed);
+        check_op(state, op, op.arithmetic == LW_POWER || op.arithmetic == LW_DIVIDE ? 0.5F : -2, 2,
+                 seed);
     }
 }
 
@@ -97,8 +104,10 @@ static void products_of_stacks_match(void **state)
 {
     for (int seed = 0; seed < 40; seed++) {
         seed_random((uint64_t)seed);
-        lw_op op = op_on(LW_OP_MATMUL, 2, LW_SHAPE(2, random_between(1, 14), random_between(1, 80)));
-        op.inputs[0].shape.dims[2] = op.inputs[1].shape.dims[1] = random_between(1, seed % 8 ? 30 : 700);
+        lw_op op =
+            op_on(LW_OP_MATMUL, 2, LW_SHAPE(2, random_between(1, 14), random_between(1, 80)));
+        op.inputs[0].shape.dims[2] = op.inputs[1].shape.dims[1] =
+            random_between(1, seed % 8 ? 30 : 700);
         op.inputs[seed % 2].shape.dims[0] = random_between(1, 2);
         check_op(state, op, -1, 2, seed);
     }
@@ -140,7 +149,8 @@ static void concats_match(void **state)
 {
     for (int seed = 0; seed < 20; seed++) {
         seed_random((uint64_t)seed);
-        lw_op op = op_on(LW_OP_CONCAT, (size_t)random_between(1, 4), LW_SHAPE(random_between(1, 5), 0));
+        lw_op op =
+            op_on(LW_OP_CONCAT, (size_t)random_between(1, 4), LW_SHAPE(random_between(1, 5), 0));
         for (size_t i = 0; i < op.input_count; i++)
             op.output.shape.dims[1] += op.inputs[i].shape.dims[1] = random_between(1, 20);
         check_op(state, op, -1, 1, seed);

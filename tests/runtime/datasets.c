@@ -42,12 +42,16 @@ static void broken_files_are_refused_when_opened(void **state)
 {
     (void)state;
     lw_dataset *file = NULL;
-    assert_refused(open_bytes("a.bin", BYTES("1234"), &file), LW_INVALID, "a.bin: its 4 bytes are no whole number");
+    assert_refused(open_bytes("a.bin", BYTES("1234"), &file), LW_INVALID,
+                   "a.bin: its 4 bytes are no whole number");
     assert_refused(open_bytes("a.npy", BYTES(""), &file), LW_INVALID, "neither .npy nor IDX");
     assert_refused(open_bytes("a.npz", BYTES("PK\3\4"), &file), LW_INVALID, "unzip it");
-    assert_refused(open_bytes("a.npy", BYTES("\x93NUMPY\1\0\x40\0{"), &file), LW_INVALID, "header is cut short");
-    assert_refused(open_bytes("a.idx", BYTES("\0\0\x08\x01\0\0\0\x03\x01"), &file), LW_INVALID, "needs 11 bytes, and it has 9");
-    assert_refused(open_bytes("a.idx", BYTES("\0\0\x08\x02\x7f\0\0\0\x7f\0\0\0"), &file), LW_INVALID, "too large");
+    assert_refused(open_bytes("a.npy", BYTES("\x93NUMPY\1\0\x40\0{"), &file), LW_INVALID,
+                   "header is cut short");
+    assert_refused(open_bytes("a.idx", BYTES("\0\0\x08\x01\0\0\0\x03\x01"), &file), LW_INVALID,
+                   "needs 11 bytes, and it has 9");
+    assert_refused(open_bytes("a.idx", BYTES("\0\0\x08\x02\x7f\0\0\0\x7f\0\0\0"), &file),
+                   LW_INVALID, "too large");
     assert_null(file);
 }
 

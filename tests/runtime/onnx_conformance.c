@@ -31,7 +31,8 @@ static void check_outputs(const lw_session *session, const char *folder, const c
     for (size_t i = 0; (actual = lw_session_output(session, i)); i++) {
         const lw_tensor expected = read_tensor(folder, "output", i);
         if (!lw_shape_equal(&actual->shape, &expected.shape))
-            fail_msg("%s: shape %s, not %s", mode, lw_shape_text(&actual->shape).text, lw_shape_text(&expected.shape).text);
+            fail_msg("%s: shape %s, not %s", mode, lw_shape_text(&actual->shape).text,
+                     lw_shape_text(&expected.shape).text);
         for (size_t k = 0; k < lw_shape_count(&expected.shape); k++) {
             const double want = lw_tensor_get(&expected, k);
             if (!(fabs(lw_tensor_get(actual, k) - want) <= 1e-6 + 1e-3 * fabs(want)))
@@ -41,7 +42,8 @@ static void check_outputs(const lw_session *session, const char *folder, const c
 }
 
 /* Inputs from `first_fixed` on are given when the session is made, like the parameters. */
-static void run_case(const lw_model *model, const char *folder, const char *device, size_t first_fixed)
+static void run_case(const lw_model *model, const char *folder, const char *device,
+                     size_t first_fixed)
 {
     const size_t count = lw_model_describe(model)->inputs;
     lw_tensor *inputs = test_alloc(count, sizeof *inputs);
@@ -83,7 +85,8 @@ int main(void)
     struct CMUnitTest *tests = test_alloc(folders.gl_pathc, sizeof *tests);
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         char *folder = folders.gl_pathv[i];
-        tests[i] = (struct CMUnitTest){strrchr(folder, '/') + 1, gives_the_recorded_outputs, NULL, NULL, folder};
+        tests[i] = (struct CMUnitTest){strrchr(folder, '/') + 1, gives_the_recorded_outputs, NULL,
+                                       NULL, folder};
     }
     const int failures = _cmocka_run_group_tests("onnx", tests, folders.gl_pathc, NULL, NULL);
     globfree(&folders);

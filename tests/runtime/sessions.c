@@ -40,17 +40,19 @@ static lw_dataset *dataset;
 static lw_tensor images;
 static size_t notices;
 
-#define BLOCK(header, knob)                                                             \
+#define BLOCK(header, knob)                                                            \
     "+++++\n" header "\n1 gpu conv fp32 1\n2 gpu conv " knob "\n3 gpu conv " knob "\n" \
     "4 gpu mul fp32 1\n-----\n"
 
 static int open_files(void **state)
 {
     (void)state;
-    const char *text = BLOCK("exact 1 1 92 0", "fp32 1") BLOCK("rows 1.9 1 90 2", "perf 123") BLOCK("taps 1.9 1 80 12", "samp 231");
+    const char *text = BLOCK("exact 1 1 92 0", "fp32 1") BLOCK("rows 1.9 1 90 2", "perf 123")
+        BLOCK("taps 1.9 1 80 12", "samp 231");
     assert_ok(lw_model_load(model_path, NULL, &model, &last_error));
     assert_ok(lw_config_load(write_scratch_text("configs.txt", text), &configs, &last_error));
-    assert_ok(lw_dataset_open(SOURCE_DIR "/examples/fashion/images.idx.gz", NULL, &dataset, &last_error));
+    assert_ok(
+        lw_dataset_open(SOURCE_DIR "/examples/fashion/images.idx.gz", NULL, &dataset, &last_error));
     assert_ok(lw_dataset_read(dataset, 0, BATCH, &images, &last_error));
     images.shape = LW_SHAPE(BATCH, 1, 28, 28);
     return 0;
@@ -92,7 +94,8 @@ static lw_session *create(lw_session_options options)
 static const float *run(lw_session *session)
 {
     assert_ok(lw_session_run(session, &images, 1, &last_error));
-    return memcpy(test_alloc(BATCH, CLASSES * sizeof(float)), lw_session_output(session, 0)->data, sizeof(float[BATCH][CLASSES]));
+    return memcpy(test_alloc(BATCH, CLASSES * sizeof(float)), lw_session_output(session, 0)->data,
+                  sizeof(float[BATCH][CLASSES]));
 }
 
 static void each_config_matches_the_reference_device(void **state)
@@ -168,9 +171,11 @@ static void wrong_calls_leave_the_session_usable(void **state)
     wrong.shape.dims[0] = BATCH + 1;
     assert_refused(lw_session_run(session, &wrong, 1, &last_error), LW_INVALID, "it has 9 samples");
     wrong.shape = LW_SHAPE(2, 28, 28, 1);
-    assert_refused(lw_session_run(session, &wrong, 1, &last_error), LW_INVALID, "takes [2, 1, 28, 28]");
+    assert_refused(lw_session_run(session, &wrong, 1, &last_error), LW_INVALID,
+                   "takes [2, 1, 28, 28]");
     assert_refused(lw_session_run(session, &images, 0, &last_error), LW_INVALID, "1 input(s)");
-    assert_refused(lw_session_use(session, "quick", &last_error), LW_INVALID, "it has exact, rows, taps");
+    assert_refused(lw_session_use(session, "quick", &last_error), LW_INVALID,
+                   "it has exact, rows, taps");
     assert_refused(lw_session_set_policy(session, "hope", &last_error), LW_INVALID, "'hope'");
     assert_refused(lw_session_set_deadline(session, -1, &last_error), LW_INVALID, "not a time");
     assert_memory_equal(run(session), expected, sizeof(float[BATCH][CLASSES]));

@@ -21,7 +21,8 @@ static const float *run_in_batches(const lw_model *model, size_t batch, int thre
         lw_tensor input;
         assert_ok(lw_dataset_read(images, first, count, &input, &last_error));
         assert_ok(lw_session_run(session, &input, 1, &last_error));
-        memcpy(logits + first * CLASSES, lw_session_output(session, 0)->data, count * CLASSES * sizeof *logits);
+        memcpy(logits + first * CLASSES, lw_session_output(session, 0)->data,
+               count * CLASSES * sizeof *logits);
     }
     lw_dataset_close(images);
     lw_session_destroy(session);
@@ -43,7 +44,8 @@ static void matches_at_any_batch_size_and_thread_count(void **state)
         const double error = relative_error(logits, expected.data, (size_t)SAMPLES * CLASSES);
         if (!(error <= 1e-4))
             fail_msg("batch %zu: error %g", batches[i], error);
-        assert_memory_equal(run_in_batches(model, batches[i], 2 + (int)i % 2), logits, sizeof(float[SAMPLES][CLASSES]));
+        assert_memory_equal(run_in_batches(model, batches[i], 2 + (int)i % 2), logits,
+                            sizeof(float[SAMPLES][CLASSES]));
     }
     lw_dataset_close(recording);
     lw_model_destroy(model);
@@ -55,6 +57,7 @@ int main(void)
     require_test_data();
     struct CMUnitTest tests[LW_COUNT(names)];
     for (size_t i = 0; i < LW_COUNT(names); i++)
-        tests[i] = (struct CMUnitTest){names[i], matches_at_any_batch_size_and_thread_count, NULL, NULL, names[i]};
+        tests[i] = (struct CMUnitTest){names[i], matches_at_any_batch_size_and_thread_count, NULL,
+                                       NULL, names[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

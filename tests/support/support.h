@@ -23,10 +23,10 @@
 /* The message of the last call that was given &last_error. */
 extern lw_error last_error;
 
-#define assert_ok(call)                                     \
-    do {                                                    \
-        if ((call) != LW_OK)                                \
-            fail_msg("%s: %s", #call, last_error.message);  \
+#define assert_ok(call)                                    \
+    do {                                                   \
+        if ((call) != LW_OK)                               \
+            fail_msg("%s: %s", #call, last_error.message); \
     } while (0)
 
 /* `status` is `expected`, and the last message holds `words`. */

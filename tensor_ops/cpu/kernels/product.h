@@ -10,7 +10,7 @@
 #define PANEL ((size_t)LW_TILE_VECTORS * LW_LANES)
 
 /* Weights that all the rows go through before the next ones are touched. */
-#define WEIGHT_BLOCK_BYTES ((size_t)32 << 10)
+#define WEIGHT_BLOCK_BYTES ((size_t)64 << 10)
 
 /* What is constant in each compiled copy of the tile loop. */
 typedef struct tile_shape {
@@ -43,6 +43,20 @@ LW_INLINE void clear_sums(tile_shape shape, tile_sums sums)
     }
 }
 
+/* fp32 sums need no scaling, so they can start at the bias. */
+LW_INLINE void start_sums(tile_shape shape, const lw_product *product, const weight_block *block,
+                          size_t column, tile_sums sums)
+{
+    const bool biased = shape.format == LW_FP32 && shape.indexed && block->first_word == 0;
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++) {
+        const vf bias = biased ? vf_load(product->finish.bias + column + v * LW_LANES) : vf_all(0);
+        LW_UNROLL
+        for (size_t r = 0; r < shape.rows; r++)
+            sums[r][v] = (vi)bias;
+    }
+}
+
 LW_INLINE void multiply_word(tile_shape shape, const char *const *rows, ptrdiff_t offset,
                              const char *words, tile_sums sums)
 {
@@ -72,8 +86,6 @@ LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const in
     const size_t word_bytes = shape.vectors * sizeof(vf);
     const size_t depth = block->depth;
     const bool widens = shape.format == LW_FP16 || (shape.format == LW_INT8 && LW_INT8_WIDENS);
-    clear_sums(shape, totals);
-
     size_t k = 0;
     for (; k + LW_SHORT_SUM_WORDS <= depth; k += LW_SHORT_SUM_WORDS) {
         __builtin_prefetch(block->ahead, 0, 2);
@@ -143,74 +155,88 @@ LW_INLINE const float *addend_of(const lw_product *product, const weight_block *
     return block->first_word == 0 ? product->finish.addend : product->output;
 }
 
-LW_INLINE void scale_and_bias(tile_shape shape, const lw_product *product,
-                              const weight_block *block, size_t row, size_t column, tile_sums sums)
+/* Hides a pointer's origin, or GCC works out all its offsets before the multiplies, and spills
+ * them. */
+#define FRESH(pointer) __asm__ volatile("" : "+r"(pointer))
+
+/* What turns a column's sums into real values. */
+typedef struct column_figures {
+    vf scale, bias, weight_sum;
+} column_figures;
+
+LW_INLINE column_figures figures_of(lw_precision format, const lw_product *product,
+                                    const weight_block *block, size_t column)
 {
-    const lw_packed *weights = product->weights;
-    const bool first = block->first_word == 0;
-    const bool shifted = shape.format == LW_INT8 && first && product->row_zeros;
-    LW_UNROLL
-    for (size_t v = 0; v < shape.vectors; v++) {
-        const size_t at = column + v * LW_LANES;
-        vf bias = first ? vf_load(product->finish.bias + at) : vf_all(0);
-        LW_UNROLL
-        for (size_t r = 0; r < shape.rows; r++) {
-            vf value = sum_to_float(shape.format, sums[r][v]);
-            if (shifted)
-                value -= vf_load(weights->sums + product->first_column + at) *
-                         product->row_zeros[row + r];
-            if (shape.format == LW_FP32)
-                value += bias;
-            else
-                value = vf_fma(value * vf_load(weights->scales + product->first_column + at),
-                               vf_all(product->row_scales[row + r]), bias);
-            sums[r][v] = (vi)value;
-        }
+    const size_t at = product->first_column + column;
+    const vi first = vi_all(-(block->first_word == 0));
+    column_figures figures = {{0}, {0}, {0}};
+    if (format != LW_FP32) {
+        figures.scale = vf_load(product->weights->scales + at);
+        figures.bias = (vf)((vi)vf_load(product->finish.bias + column) & first);
     }
+    if (format == LW_INT8)
+        figures.weight_sum = (vf)((vi)vf_load(product->weights->sums + at) & first);
+    return figures;
 }
 
-LW_INLINE void finish_tile(tile_shape shape, const lw_product *product, const weight_block *block,
-                           size_t at, tile_sums sums)
+LW_INLINE vf real_value(lw_precision format, const lw_product *product, column_figures column,
+                        size_t row, vi sum)
 {
-    const size_t pitch = product->output_pitch;
-    const float *addend = addend_of(product, block);
-    if (addend) {
-        LW_UNROLL
-        for (size_t r = 0; r < shape.rows; r++) {
-            LW_UNROLL
-            for (size_t v = 0; v < shape.vectors; v++)
-                sums[r][v] = (vi)((vf)sums[r][v] + vf_load(addend + at + r * pitch + v * LW_LANES));
-        }
-    }
+    vf value = sum_to_float(format, sum);
+    if (format == LW_INT8)
+        value = vf_fma(-column.weight_sum, vf_all(product->row_zeros[row]), value);
+    return format == LW_FP32
+               ? value
+               : vf_fma(value * column.scale, vf_all(product->row_scales[row]), column.bias);
+}
+
+/* Each sum goes straight to its store: a branch on the way would make the compiler spill them. */
+LW_INLINE void finish_tile(tile_shape shape, bool adds, const lw_product *given,
+                           const weight_block *block, size_t row, size_t column, tile_sums sums)
+{
+    FRESH(given);
+    const lw_product product = *given;
+    const size_t pitch = product.output_pitch;
+    const float *addend = adds ? addend_of(&product, block) + row * pitch + column : NULL;
+    float *output = product.output + row * pitch + column;
+    column_figures figures[LW_TILE_VECTORS];
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++)
+        figures[v] = figures_of(shape.format, &product, block, column + v * LW_LANES);
     const vf low = vf_all(block->low);
     const vf high = vf_all(block->high);
-    float *output = product->output + at;
     LW_UNROLL
-    for (size_t r = 0; r < shape.rows; r++, output += pitch) {
+    for (size_t r = 0; r < shape.rows; r++) {
         LW_UNROLL
-        for (size_t v = 0; v < shape.vectors; v++)
-            vf_store(output + v * LW_LANES, vf_clamp((vf)sums[r][v], low, high));
+        for (size_t v = 0; v < shape.vectors; v++) {
+            vf value = real_value(shape.format, &product, figures[v], row + r, sums[r][v]);
+            if (adds)
+                value += vf_load(addend + r * pitch + v * LW_LANES);
+            vf_store(output + r * pitch + v * LW_LANES, vf_clamp(value, low, high));
+        }
     }
 }
 
 /* The same for a tile that sticks out past the last column, shared by all shapes. */
 static __attribute__((noinline)) void finish_ragged_tile(const lw_product *product,
-                                                         const weight_block *block, size_t at,
-                                                         size_t rows, size_t columns,
-                                                         tile_sums sums)
+                                                         const weight_block *block, size_t row,
+                                                         size_t rows, size_t column, tile_sums sums)
 {
+    const lw_precision format = product->weights->format;
+    const size_t columns = product->end_column - product->first_column;
     const size_t pitch = product->output_pitch;
     const float *addend = addend_of(product, block);
     float *output = product->output;
     const vf low = vf_all(block->low);
     const vf high = vf_all(block->high);
-    for (size_t column = 0; column < columns; column += LW_LANES) {
+    for (size_t v = 0; column < columns; v++, column += LW_LANES) {
+        const column_figures figures = figures_of(format, product, block, column);
         for (size_t r = 0; r < rows; r++) {
-            const size_t place = at + r * pitch + column;
-            vf value = (vf)sums[r][column / LW_LANES];
+            const size_t at = (row + r) * pitch + column;
+            vf value = real_value(format, product, figures, row + r, sums[r][v]);
             if (addend)
-                value += vf_load_some(addend + place, columns - column);
-            vf_store_some(output + place, vf_clamp(value, low, high), columns - column);
+                value += vf_load_some(addend + at, columns - column);
+            vf_store_some(output + at, vf_clamp(value, low, high), columns - column);
         }
     }
 }
@@ -259,20 +285,20 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_product *product, weight_blo
                     prefetch_tile(shape, product, product->finish.addend, at);
             }
             tile_sums sums;
+            start_sums(shape, product, &block, column, sums);
             multiply_tile(shape, rows, offsets, block.words + panel * block.depth * PANEL * LW_WORD,
                           &block, sums);
             if (!shape.indexed) {
                 store_plain_tile(shape, product, &block, row, column, sums);
-                continue;
+            } else if (__builtin_expect(column + shape.vectors * LW_LANES > columns, 0)) {
+                tile_sums spilled; /* passing `sums` itself would keep it out of registers */
+                copy_sums(shape, sums, spilled);
+                finish_ragged_tile(product, shared, row, shape.rows, column, spilled);
+            } else if (addend_of(product, &block)) {
+                finish_tile(shape, true, product, &block, row, column, sums);
+            } else {
+                finish_tile(shape, false, product, &block, row, column, sums);
             }
-            scale_and_bias(shape, product, &block, row, column, sums);
-            if (column + shape.vectors * LW_LANES <= columns) {
-                finish_tile(shape, product, &block, at, sums);
-                continue;
-            }
-            tile_sums spilled; /* passing `sums` itself would keep it out of registers */
-            copy_sums(shape, sums, spilled);
-            finish_ragged_tile(product, shared, at, shape.rows, columns - column, spilled);
         }
     }
     shared->ahead = block.ahead;

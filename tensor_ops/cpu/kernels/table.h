@@ -13,6 +13,7 @@
 #include "tensor_ops/cpu/kernels/activation.h"
 #include "tensor_ops/cpu/kernels/arithmetic.h"
 #include "tensor_ops/cpu/kernels/convert.h"
+#include "tensor_ops/cpu/kernels/depthwise.h"
 #include "tensor_ops/cpu/kernels/product.h"
 #include "tensor_ops/cpu/kernels/window.h"
 #include "tensor_ops/cpu/kernels/winograd.h"
@@ -21,7 +22,7 @@
     {                                                                                         \
         .name = (isa_name), .needs = (isa_needs), .lanes = LW_LANES, .panel_width = PANEL,    \
         .has_fp16 = LW_FP16_PRODUCTS, .int8_shift = LW_INT8_SHIFT, .product = product_kernel, \
-        .window = window_kernel,                                                              \
+        .window = window_kernel, .depthwise = depthwise_kernel,                               \
         .winograd = {spread_rows, spread_columns, gather_columns, gather_rows},               \
         .activate = activate_kernel, .arithmetic = arithmetic_kernel,                         \
         .scale_shift = scale_shift_kernel, .average = average_kernel, .range = range_kernel,  \

@@ -1,0 +1,102 @@
+/* Matrix transposes, in tiles that use every cache line that they touch. */
+#include <stdio.h>
+
+#include "tensor_ops/cpu/prepare.h"
+
+/* Of the input. An item is a strip of this many columns. */
+enum { STRIP = 64, TILE_COLUMNS = 16, TILE_ROWS = 8 };
+
+typedef struct matrices {
+    size_t count, rows, columns; /* of the input */
+} matrices;
+
+typedef struct transpose_kernel {
+    lw_simple_kernel simple;
+    matrices stack;
+} transpose_kernel;
+
+/* The output's axes must be the input's leading ones, then its last ones, then its middle ones. */
+static bool find_matrices(const lw_op *op, matrices *out)
+{
+    const lw_shape *input = &op->inputs[0].shape;
+    const int *axis = op->select.axis;
+    int first = 0;
+    while (first < input->rank && axis[first] == first)
+        first++;
+    if (first == input->rank)
+        return false;
+    for (int i = 0; i < input->rank; i++) {
+        const int turned = first + (i - first + axis[first] - first) % (input->rank - first);
+        if (op->select.index[i] || (i >= first && axis[i] != turned) ||
+            op->output.shape.dims[i] != input->dims[axis[i]])
+            return false;
+    }
+    *out = (matrices){lw_shape_span(input, 0, first), lw_shape_span(input, first, axis[first]),
+                      lw_shape_span(input, axis[first], input->rank)};
+    return true;
+}
+
+bool lw_is_matrix_transpose(const lw_op *op)
+{
+    return find_matrices(op, &(matrices){0});
+}
+
+/* Inlined with constant sizes, this becomes vector loads and shuffles. */
+static inline __attribute__((always_inline)) void transpose_tile(const float *restrict from,
+                                                                 size_t pitch, size_t rows,
+                                                                 size_t columns, float *restrict to,
+                                                                 size_t to_pitch)
+{
+    for (size_t c = 0; c < columns; c++)
+        for (size_t r = 0; r < rows; r++)
+            to[c * to_pitch + r] = from[r * pitch + c];
+}
+
+static void transpose_strip(const matrices *m, const float *from, size_t columns, float *to)
+{
+    const size_t rgb = 3;
+    if (m->rows == rgb) {
+        transpose_tile(from, m->columns, rgb, columns, to, rgb);
+        return;
+    }
+    for (size_t c = 0; c < columns; c += TILE_COLUMNS) {
+        const size_t width = LW_MIN(columns - c, TILE_COLUMNS);
+        size_t r = 0;
+        for (; r + TILE_ROWS <= m->rows; r += TILE_ROWS)
+            transpose_tile(from + r * m->columns + c, m->columns, TILE_ROWS, width,
+                           to + c * m->rows + r, m->rows);
+        for (; r < m->rows; r++)
+            transpose_tile(from + r * m->columns + c, m->columns, 1, width, to + c * m->rows + r,
+                           m->rows);
+    }
+}
+
+static void transpose(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
+                      char *scratch)
+{
+    (void)scratch;
+    const matrices *m = &((const transpose_kernel *)self)->stack;
+    const size_t strips = lw_ceil_div(m->columns, STRIP);
+    for (size_t item = first; item < end; item++) {
+        const size_t matrix = item / strips * m->rows * m->columns;
+        const size_t column = item % strips * STRIP;
+        transpose_strip(m, (const float *)call->inputs[0] + matrix + column,
+                        LW_MIN(m->columns - column, STRIP),
+                        (float *)call->output + matrix + column * m->rows);
+    }
+}
+
+lw_status lw_prepare_transpose(const lw_cpu_backend *cpu, const lw_kernel_request *request,
+                               lw_kernel **out, lw_error *err)
+{
+    matrices stack = {0};
+    find_matrices(request->ops, &stack);
+    transpose_kernel *kernel =
+        lw_simple_kernel_create(cpu, request, sizeof *kernel,
+                                stack.count * lw_ceil_div(stack.columns, STRIP), transpose, out);
+    if (!kernel)
+        return lw_out_of_memory(err);
+    kernel->stack = stack;
+    snprintf((*out)->method[0], sizeof(*out)->method[0], "transpose");
+    return LW_OK;
+}
