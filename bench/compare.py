@@ -14,7 +14,7 @@ import onnx
 import networks
 from engines import Engine, Setup, create, footprint
 from leeway_library import Floats
-from rule_configs import INTEGER_RULES, write_config
+from rule_configs import INTEGER_RULES, everywhere, write_config
 from stopwatch import Times, fastest, speedup, time_in_turn
 from workloads import Images, Workloads, cached
 
@@ -132,7 +132,7 @@ class Bench:
         exact = self.setup(model, batch)
         engines = {"exact": create(exact)}
         for knob in ("perf 121", "perf 123", "perf 128", "perf 135", "samp 231", "samp 233"):
-            config = write_config(model, lambda *_, k=knob: k, self.workloads.cache / "by_rule.txt")
+            config = write_config(model, everywhere(knob), self.workloads.cache / "by_rule.txt")
             engines[knob] = create(replace(exact, config=str(config)))
         times = time_in_turn(engines, [batch], self.seconds, self.threads)
         return [

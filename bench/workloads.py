@@ -64,7 +64,8 @@ class Workloads:
             )
             return Images(pixels, np.array(listing[1::2], np.int64), pixels[:CALIBRATION_IMAGES])
         test, labels, tune = (
-            np.load(self.data / "cifar10" / f"{part}.npy") for part in ("test_x", "test_y", "tune_x")
+            np.load(self.data / "cifar10" / f"{part}.npy")
+            for part in ("test_x", "test_y", "tune_x")
         )
         calibration = tune[:CALIBRATION_IMAGES].astype(np.float32)
         return Images(test.astype(np.float32), labels, calibration)

@@ -17,6 +17,7 @@ add_custom_command(
     COMMAND ${PROTOC_C} --c_out=${LEEWAY_SCHEMA_DIR} onnx_subset.proto
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/runtime/onnx
     DEPENDS ${PROJECT_SOURCE_DIR}/runtime/onnx/onnx_subset.proto)
+add_custom_target(leeway_schema DEPENDS ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c)
 set_source_files_properties(${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 leeway_folder(controller)
@@ -24,6 +25,7 @@ leeway_folder(sched)
 leeway_folder(runtime)
 target_link_libraries(leeway_sched PRIVATE OpenMP::OpenMP_C)
 target_sources(leeway_runtime PRIVATE ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c)
+add_dependencies(leeway_runtime leeway_schema)
 target_include_directories(leeway_runtime SYSTEM PRIVATE ${LEEWAY_SCHEMA_DIR})
 target_compile_definitions(leeway_runtime PRIVATE LW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(leeway_runtime PRIVATE PkgConfig::PROTOBUF_C ZLIB::ZLIB)

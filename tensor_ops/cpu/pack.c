@@ -76,6 +76,28 @@ typedef struct panel {
     float largest[LW_MAX_PANEL]; /* magnitudes before the gain */
 } panel;
 
+/* The rows of a panel whose int8 products share 16-bit sums. */
+enum { GROUP_ROWS = LW_WORD * LW_SHORT_SUM_WORDS };
+typedef float int8_group[GROUP_ROWS][LW_MAX_PANEL];
+
+/*
+ * Activations after a ReLU have a positive mean, which multiplies the sum of a column's rounding
+ * errors. Leaning each weight a little against the errors `so_far` keeps that sum near zero.
+ */
+static void round_group(const panel *p, size_t start, float *restrict so_far, int8_group levels)
+{
+    const float lean = 0.125F;
+    for (size_t i = 0; i < GROUP_ROWS; i++) {
+        const float *row = p->values + (start + i) * p->width;
+        for (size_t c = 0; c < p->width; c++) {
+            const float exact = row[c] * p->gains[c];
+            const float push = exact != 0 && fabsf(exact) < INT8_MAX - 1 ? lean : 0;
+            levels[i][c] = rounded(exact + push * so_far[c]);
+            so_far[c] += exact - levels[i][c];
+        }
+    }
+}
+
 /*
  * The worst int8 sum in each column, as a share of what 16 bits hold. Each half of a word has a
  * sum of its own, over LW_SHORT_SUM_WORDS words, and activations reach 255: so its positive
@@ -83,17 +105,18 @@ typedef struct panel {
  */
 static void measure_int8_load(const panel *p, float *loads)
 {
-    const size_t group = 4 * LW_SHORT_SUM_WORDS;
-    for (size_t start = 0; start < p->height; start += group) {
+    float errors[LW_MAX_PANEL] = {0};
+    for (size_t start = 0; start < p->height; start += GROUP_ROWS) {
+        int8_group levels;
+        round_group(p, start, errors, levels);
         for (size_t half = 0; half < 4; half += 2) {
             float net[LW_MAX_PANEL] = {0};
             float gross[LW_MAX_PANEL] = {0};
-            for (size_t i = 0; i < group / 2; i++) {
-                const float *row = p->values + (start + i / 2 * 4 + half + i % 2) * p->width;
+            for (size_t i = 0; i < GROUP_ROWS / 2; i++) {
+                const float *row = levels[i / 2 * 4 + half + i % 2];
                 for (size_t c = 0; c < p->width; c++) {
-                    const float weight = rounded(row[c] * p->gains[c]);
-                    net[c] += weight;
-                    gross[c] += fabsf(weight);
+                    net[c] += row[c];
+                    gross[c] += fabsf(row[c]);
                 }
             }
             for (size_t c = 0; c < p->width; c++)
@@ -179,24 +202,31 @@ static char *word_address(const lw_packed *matrix, size_t word, size_t column, s
                                       (word - block_start) * width);
 }
 
-static void store_narrow_word(const lw_isa *isa, const panel *p, size_t word, size_t column)
+static void store_int8(const panel *p, size_t column)
 {
-    const lw_packed *matrix = p->matrix;
-    const size_t count = values_per_word(matrix);
-    float interleaved[LW_WORD * LW_MAX_PANEL];
-    for (size_t i = 0; i < count; i++)
-        for (size_t c = 0; c < p->width; c++)
-            interleaved[c * count + i] = p->values[(word * count + i) * p->width + c] * p->gains[c];
-
-    char *to = word_address(matrix, word, column, p->width);
-    if (matrix->format != LW_INT8) {
-        isa->convert((lw_source){interleaved, 1, false}, p->width * count, 0, matrix->format, to);
-        return;
+    float errors[LW_MAX_PANEL] = {0};
+    for (size_t start = 0; start < p->height; start += GROUP_ROWS) {
+        int8_group levels;
+        round_group(p, start, errors, levels);
+        for (size_t i = 0; i < GROUP_ROWS; i++) {
+            int8_t *to = (int8_t *)word_address(p->matrix, (start + i) / LW_WORD, column, p->width);
+            for (size_t c = 0; c < p->width; c++) {
+                to[c * LW_WORD + i % LW_WORD] = (int8_t)levels[i][c];
+                p->matrix->sums[column + c] += levels[i][c];
+            }
+        }
     }
-    for (size_t i = 0; i < p->width * LW_WORD; i++) {
-        const float weight = rounded(interleaved[i]);
-        ((int8_t *)to)[i] = (int8_t)weight;
-        matrix->sums[column + i / LW_WORD] += weight;
+}
+
+static void store_pairs(const lw_isa *isa, const panel *p, size_t column)
+{
+    for (size_t word = 0; word < p->matrix->depth; word++) {
+        float pairs[2 * LW_MAX_PANEL];
+        for (size_t i = 0; i < 2; i++)
+            for (size_t c = 0; c < p->width; c++)
+                pairs[2 * c + i] = p->values[(2 * word + i) * p->width + c] * p->gains[c];
+        isa->convert((lw_source){pairs, 1, false}, 2 * p->width, 0, p->matrix->format,
+                     word_address(p->matrix, word, column, p->width));
     }
 }
 
@@ -214,6 +244,8 @@ void lw_pack_panel(const lw_isa *isa, const lw_packed *matrix, size_t column, co
     choose_gains(&p, matrix, column, values, int16_limit);
     for (size_t c = 0; c < width; c++)
         matrix->scales[column + c] = p.gains[c] > 0 ? 1 / p.gains[c] : 0;
-    for (size_t word = 0; word < matrix->depth; word++)
-        store_narrow_word(isa, &p, word, column);
+    if (matrix->format == LW_INT8)
+        store_int8(&p, column);
+    else
+        store_pairs(isa, &p, column);
 }

@@ -33,7 +33,9 @@ class Graph:
             return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
         inputs = [port(name, shape) for name, shape in self.inputs.items()]
-        graph = helper.make_graph(self.nodes, "test", inputs, list(map(port, outputs)), self.constants)
+        graph = helper.make_graph(
+            self.nodes, "test", inputs, list(map(port, outputs)), self.constants
+        )
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
@@ -122,7 +124,9 @@ class RandomNetwork(Graph):
 
     def layer_pad(self, x, _sizes):
         pads = [0, self.pick([0, 0, 1]), 1, self.between(0, 2), 0, 0, self.between(0, 2), 1]
-        mode, value = self.pick([("constant", 0.0), ("constant", 0.0), ("constant", 1.5), ("edge", 0.0)])
+        mode, value = self.pick(
+            [("constant", 0.0), ("constant", 0.0), ("constant", 1.5), ("edge", 0.0)]
+        )
         padded = self.op("Pad", x, pads, value, mode=mode)
         return self.layer_conv(padded, self.sizes(padded)) if self.between(0, 1) else padded
 

@@ -29,7 +29,9 @@ def flatten(leeway):
     return lambda *flags, **options: leeway("run", path, "--batch", 2, *flags, **options)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i1", "<i2", ">u2", ">i4", "u4", "i8", "u8", "f2", ">f4", "f8"])
+@pytest.mark.parametrize(
+    "dtype", ["u1", "i1", "<i2", ">u2", ">i4", "u4", "i8", "u8", "f2", ">f4", "f8"]
+)
 @pytest.mark.parametrize("order", "CF")
 def test_npy_of_any_ordinary_kind(flatten, dtype, order):
     np.save("x.npy", PIXELS.astype(dtype, order=order))
@@ -86,8 +88,17 @@ def test_an_input_is_never_overwritten(flatten, flag):
 
 @pytest.mark.parametrize(
     "flags",
-    ["", "-ix.npy --batch 0", "-ix.npy --deadline soon", "-ix.npy --use a", "-ix.npy --frob",
-     "-ix.npy extra", "-ix.npy -cc --policy hope", "-ix.npy -cc --policy deadline", "--input"],
+    [
+        "",
+        "-ix.npy --batch 0",
+        "-ix.npy --deadline soon",
+        "-ix.npy --use a",
+        "-ix.npy --frob",
+        "-ix.npy extra",
+        "-ix.npy -cc --policy hope",
+        "-ix.npy -cc --policy deadline",
+        "--input",
+    ],
 )
 def test_bad_usage(flatten, flags):
     done = flatten(*flags.split(), status=2)

@@ -144,7 +144,8 @@ def with_seeded_weights(model):
 
 
 @pytest.mark.parametrize(
-    "name", ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "shufflenet", "squeezenet"]
+    "name",
+    ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "shufflenet", "squeezenet"],
 )
 def test_classic_network(leeway, name):
     if not os.environ.get("LEEWAY_TEST_DATA"):

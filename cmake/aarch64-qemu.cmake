@@ -1,0 +1,6 @@
+# Cross-compiles for 64-bit ARM with Debian's toolchain, and runs tests on an emulated CPU that has
+# every extension.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu)

@@ -1,0 +1,47 @@
+# What the scripts share. They source it, which takes them to the project's root.
+set -eu
+[ -z "${LEEWAY_TEST_DATA:-}" ] || LEEWAY_TEST_DATA=$(cd "$LEEWAY_TEST_DATA" && pwd)
+cd "$(dirname "$0")/.."
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the named Debian packages that are missing. Other systems are left alone.
+need_packages() {
+    command -v dpkg-query >/dev/null || return 0
+    missing=
+    for package; do
+        dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    echo "Installing$missing" >&2
+    as_root apt-get update -qq
+    # shellcheck disable=SC2086
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+}
+
+need_build_packages() {
+    need_packages gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
+        libjansson-dev zlib1g-dev
+}
+
+# need_python FOLDER PIP-ARGUMENTS...: a virtual environment that has these.
+need_python() {
+    need_packages python3 python3-venv
+    [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+    pip=$1/bin/pip
+    shift
+    "$pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# build FOLDER CMAKE-ARGUMENTS...: quiet unless it fails.
+build() {
+    folder=$1
+    shift
+    echo "Building in $folder/" >&2
+    mkdir -p "$folder"
+    { cmake -S . -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)"; } >"$folder/build.log" 2>&1 ||
+        { cat "$folder/build.log" >&2; exit 1; }
+}
