@@ -178,6 +178,7 @@ def main() -> None:
     engines = ("Leeway", "ONNX Runtime", "OpenVINO")
     print(describe_machine(args.threads))
     if "fp32" in args.tables:
+        header: Sequence[str]
         extras = ("Against the faster", "Error", "Load, s", "Peak MiB")
         header = ("Model, batch", *engines, "Against ONNX Runtime", *extras)
         print_table("fp32", header, [bench.exact_row(announce(case)) for case in cases])

@@ -59,7 +59,7 @@ static lw_status check_combination(const run_settings *s, lw_error *err)
         return lw_fail(err, LW_INVALID, "--%s needs --config", s->use ? "use" : "policy");
     if (s->policy && lw_policy_check(s->policy, err) != LW_OK)
         return LW_INVALID;
-    if (policy_flag && strcasecmp(s->policy, "deadline") == 0 && s->deadline == 0)
+    if (policy_flag && s->policy && strcasecmp(s->policy, "deadline") == 0 && s->deadline == 0)
         return lw_fail(err, LW_INVALID, "the deadline policy needs --deadline");
     return LW_OK;
 }

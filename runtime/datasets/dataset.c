@@ -216,7 +216,7 @@ static lw_status fill_buffer(lw_dataset *dataset, size_t first, size_t count, lw
     if (!dataset->buffer || bytes > dataset->buffer_bytes) {
         free(dataset->buffer);
         dataset->buffer_bytes = bytes;
-        dataset->buffer = malloc(LW_MAX(bytes, 1));
+        dataset->buffer = calloc(LW_MAX(bytes, 1), 1);
         if (!dataset->buffer)
             return lw_out_of_memory(err);
     }

@@ -8,7 +8,7 @@
 enum { SETTINGS = 0xfe, EVERYTHING = 0xff };
 
 #define OPERATOR(op_type, function, required) \
-    .name = op_type, .lower = lw_lower_##function, .required_inputs = required
+    .name = (op_type), .lower = lw_lower_##function, .required_inputs = (required)
 
 static const lw_operator operators[] = {
     {OPERATOR("Abs", activation, 1), .variant = LW_ABS},

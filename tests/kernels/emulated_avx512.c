@@ -1,5 +1,6 @@
 /* The AVX-512 kernels on SIMDe, for CPUs without it. This checks their results, not their speed. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
+#define SIMDE_FLOAT32_TYPE float
 #include <math.h>
 #include <simde/x86/avx512.h>
 #include <string.h>

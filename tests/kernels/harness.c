@@ -14,7 +14,8 @@ int run_for_each_isa(const struct CMUnitTest *tests, size_t count)
     for (const lw_isa *const *isa = lw_isas; *isa; isa++) {
         sets[set_count] = **isa;
 #ifdef EMULATES_AVX512
-        extern const lw_isa emulated_avx512, emulated_avx512_vnni;
+        extern const lw_isa emulated_avx512;
+        extern const lw_isa emulated_avx512_vnni;
         if ((*isa)->needs & ~lw_cpu_features() && (*isa)->needs & LW_CPU_AVX512) {
             const bool vnni = (*isa)->needs & LW_CPU_AVX512_VNNI;
             sets[set_count] = vnni ? emulated_avx512_vnni : emulated_avx512;

@@ -9,11 +9,11 @@
 #include "tensor_ops/cpu/kernels/vector.h"
 
 typedef struct slide {
-    size_t lanes; /* constant in each compiled copy */
     vf weights[3][3];
-    const float *rows[3];
     vf bias;
     vf begun, half_done; /* the next two outputs, after one column of taps and after two */
+    const float *rows[3];
+    size_t lanes; /* constant in each compiled copy */
 } slide;
 
 /* Takes in the column at `at`, and gives the output that it completes. */
