@@ -39,6 +39,9 @@ struct cli_command {
 
 extern const cli_command cli_run, cli_front, cli_info;
 
+/* lw_model_input or lw_model_output. */
+typedef const lw_port *port_getter(const lw_model *model, size_t index);
+
 /* arguments.c */
 
 /* Parses the words after the command's name, and runs it or prints its help. */

@@ -4,8 +4,6 @@
 #include "base/tensor.h"
 #include "cli/cli.h"
 
-typedef const lw_port *port_getter(const lw_model *model, size_t index);
-
 static json_t *ports_as_json(const lw_model *model, port_getter *get)
 {
     json_t *ports = json_array();

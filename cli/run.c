@@ -47,7 +47,7 @@ static lw_status open_files(job *j, lw_error *err)
     LW_TRY(open_feeds(&j->feeds, s->arguments, j->model, err));
     if (s->labels)
         LW_TRY(open_labels(s->labels, j->feeds.samples, &j->labels, err));
-    return open_results(&j->results, s, j->model, err);
+    return open_results(&j->results, s, j->model, &j->feeds, err);
 }
 
 static lw_status create_session(job *j, lw_error *err)
@@ -66,11 +66,17 @@ static lw_status create_session(job *j, lw_error *err)
     options.on_notice = cli_notice;
     LW_TRY(lw_session_create(j->model, &options, &j->session, err));
     const size_t granule = lw_session_describe(j->session)->granule;
-    if (j->feeds.samples % granule != 0)
+    if (j->feeds.samples % granule == 0)
+        return LW_OK;
+    if (s->batch || j->feeds.natural_batch)
         return lw_fail(err, LW_INVALID,
-                       "%s mixes the %zu samples of its batch, so it cannot run %zu in all",
+                       "%s may mix the %zu samples of a batch, so all batches must be that size, "
+                       "which %zu samples do not allow",
                        s->model, granule, j->feeds.samples);
-    return LW_OK;
+    while (j->feeds.samples % options.batch != 0)
+        options.batch--;
+    lw_session_destroy(j->session);
+    return lw_session_create(j->model, &options, &j->session, err);
 }
 
 static lw_status set_control(job *j, lw_error *err)

@@ -113,14 +113,22 @@ static size_t choose_on_hull(const lw_deadline_policy *policy, const lw_progress
     return corner;
 }
 
+static bool is_stale(const lw_deadline_policy *policy, size_t candidate)
+{
+    return policy->batch - policy->last_run[candidate] > STALE_BATCHES;
+}
+
 /* A last round cannot mix, so a config above the hull may be the best that fits. */
 static size_t choose_for_last_round(const lw_deadline_policy *policy, const lw_progress *at)
 {
     size_t best = choose_on_hull(policy, at);
-    for (size_t i = 0; i < policy->count; i++)
+    for (size_t i = 0; i < policy->count; i++) {
+        /* A stale timing gets the benefit of the doubt, or it could bar its config for ever. */
+        const double doubt = is_stale(policy, i) ? 0.9 : 1;
         if (policy->candidates[i].loss < policy->candidates[best].loss &&
-            time_needed(policy, i, at) <= at->deadline - at->elapsed)
+            doubt * time_needed(policy, i, at) <= at->deadline - at->elapsed)
             best = i;
+    }
     return best;
 }
 
@@ -132,8 +140,7 @@ static size_t choose_rehearsal(const lw_deadline_policy *policy, const lw_progre
     const double caution = 1.5;
     const double spare = at->deadline - at->elapsed - time_needed(policy, chosen, at);
     for (size_t i = 0; !policy->rehearsed && i < policy->count; i++)
-        if (i != chosen && policy->batch - policy->last_run[i] > STALE_BATCHES &&
-            caution * time_needed(policy, i, at) < spare)
+        if (i != chosen && is_stale(policy, i) && caution * time_needed(policy, i, at) < spare)
             return i;
     return chosen;
 }

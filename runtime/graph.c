@@ -116,7 +116,7 @@ lw_status lw_graph_separate_outputs(lw_graph *graph, lw_error *err)
 {
     for (size_t i = 0; i < graph->output_count; i++) {
         lw_graph_port *port = &graph->outputs[i];
-        if (graph->values[port->value].count == 0 || is_own_value(graph, i))
+        if (port->is_constant || graph->values[port->value].count == 0 || is_own_value(graph, i))
             continue;
         const int first_axis = port->shape.rank > 0;
         lw_tensor rows = {

@@ -39,6 +39,7 @@ typedef struct lw_node {
 typedef struct lw_graph_port {
     size_t value; /* LW_NONE for an input that was fixed */
     lw_shape shape;
+    bool is_constant; /* an output that stands once for the whole batch, and that no node writes */
 } lw_graph_port;
 
 /* A zeroed graph is empty. Release its pool when done. */
@@ -67,7 +68,8 @@ lw_status lw_graph_make_floats(lw_graph *graph, size_t *value, lw_error *err);
 /* For each value, how often nodes and the graph's outputs read it. */
 void lw_graph_count_readers(const lw_graph *graph, size_t *readers);
 
-/* Adds copies, until every output that is not empty is a value of its own that some node writes. */
+/* Adds copies, until every output, unless empty or constant, is a value of its own that some node
+ * writes. */
 lw_status lw_graph_separate_outputs(lw_graph *graph, lw_error *err);
 
 #endif

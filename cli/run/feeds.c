@@ -1,36 +1,12 @@
 #include "cli/run/feeds.h"
 
+#include <string.h>
+
 #include "base/tensor.h"
 
 static size_t leading(const lw_shape *shape)
 {
     return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
-}
-
-/* Named files go to their inputs, and the others to those that are left, in order. */
-static lw_status assign_paths(feeds *f, const cli_arguments *arguments, const lw_model *model,
-                              lw_error *err)
-{
-    for (int named = 1; named >= 0; named--) {
-        const char *value = NULL;
-        for (size_t i = 0, next = 0; (value = cli_nth(arguments, "input", i)); i++) {
-            while (next < f->count && f->list[next].path)
-                next++;
-            size_t port = next;
-            const char *path = split_port_name(value, model, lw_model_input, &port);
-            if ((path != value) != named)
-                continue;
-            if (port == f->count || f->list[port].path)
-                return lw_fail(err, LW_INVALID, "--input %s is one too many: %s has %zu input(s)",
-                               value, lw_model_describe(model)->path, f->count);
-            f->list[port].path = path;
-        }
-    }
-    for (size_t i = 0; i < f->count; i++)
-        if (!f->list[i].path)
-            return lw_fail(err, LW_INVALID, "%s also needs --input %s=FILE",
-                           lw_model_describe(model)->path, lw_model_input(model, i)->name);
-    return LW_OK;
 }
 
 /* Lays the file's axes from `from` on over the port's after the first. Axes of 1 may be missing. */
@@ -95,6 +71,18 @@ static lw_status read_feed(const feed *in, size_t first, size_t count, lw_tensor
     return LW_OK;
 }
 
+/* Exporters often give each input's batch dimension a name of its own, so a size may have to tell.
+ */
+static bool counts_samples(const lw_port *port, const lw_port *main_port, bool size_agrees)
+{
+    if (port == main_port)
+        return true;
+    if (port->shape.rank == 0 || port->shape.dims[0] != main_port->shape.dims[0])
+        return false;
+    return strcmp(port->batch_name, main_port->batch_name) == 0 ||
+           (size_agrees && port->shape.rank != 1);
+}
+
 /* The first input that is no parameter has the samples, and so do those declared like it. */
 static lw_status sort_out_feed(feeds *f, size_t index, const lw_port *port,
                                const lw_port **main_port, lw_error *err)
@@ -109,9 +97,7 @@ static lw_status sort_out_feed(feeds *f, size_t index, const lw_port *port,
         if (rows == 0)
             return lw_fail(err, LW_INVALID, "%s: it has no samples", in->path);
     }
-    const bool alike = !port->is_parameter &&
-                       (port == *main_port || (port->shape.rank != 0 &&
-                                               port->shape.dims[0] == (*main_port)->shape.dims[0]));
+    const bool alike = !port->is_parameter && counts_samples(port, *main_port, rows == f->samples);
     in->fixed = !alike || rows != f->samples;
     if (alike && in->fixed && rows != 1 && rows != f->natural_batch)
         return lw_fail(err, LW_INVALID, "%s: it has %zu samples, but input '%s' has %zu", in->path,
@@ -126,12 +112,17 @@ lw_status open_feeds(feeds *f, const cli_arguments *arguments, const lw_model *m
     *f = (feeds){.samples = 1};
     f->list = lw_pool_alloc(&f->pool, count, sizeof *f->list);
     f->tensors = lw_pool_alloc(&f->pool, count, sizeof *f->tensors);
-    if (!f->list || !f->tensors)
+    const char **paths = lw_pool_alloc(&f->pool, count, sizeof(const char *));
+    if (!f->list || !f->tensors || !paths)
         return lw_out_of_memory(err);
     f->count = count;
-    LW_TRY(assign_paths(f, arguments, model, err));
+    LW_TRY(assign_ports(arguments, "input", model, lw_model_input, paths, err));
     const lw_port *main_port = NULL;
     for (size_t i = 0; i < count; i++) {
+        f->list[i].path = paths[i];
+        if (!paths[i])
+            return lw_fail(err, LW_INVALID, "%s also needs --input %s=FILE",
+                           lw_model_describe(model)->path, lw_model_input(model, i)->name);
         LW_TRY(open_feed(&f->list[i], lw_model_input(model, i), err));
         LW_TRY(sort_out_feed(f, i, lw_model_input(model, i), &main_port, err));
     }

@@ -1,54 +1,68 @@
 #include "cli/run/results.h"
 
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/arith.h"
 #include "base/tensor.h"
 
+/* Whether they are the same regular file, or would be once it is made. */
 static bool is_same_file(const char *a, const char *b)
 {
-    struct stat first;
-    struct stat second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    if (!a || !b)
+        return false;
+    struct stat about[2];
+    if (stat(a, &about[0]) == 0)
+        return S_ISREG(about->st_mode) && stat(b, &about[1]) == 0 &&
+               about[0].st_dev == about[1].st_dev && about[0].st_ino == about[1].st_ino;
+    const char *paths[] = {a, b};
+    for (size_t i = 0; i < 2; i++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s.", (int)(basename(paths[i]) - paths[i]), paths[i]);
+        if (stat(folder, &about[i]) != 0)
+            return false;
+    }
+    return about[0].st_dev == about[1].st_dev && about[0].st_ino == about[1].st_ino &&
+           strcmp(basename(a), basename(b)) == 0;
 }
 
-static lw_status refuse_overwriting(const char *path, const run_settings *s, const lw_model *model,
-                                    lw_error *err)
+/* `written` lists the files that the run writes. */
+static lw_status check_target(const char *const *written, size_t index, const run_settings *s,
+                              const feeds *inputs, lw_error *err)
 {
+    const char *path = written[index];
     bool is_read = is_same_file(path, s->model) || is_same_file(path, s->labels) ||
                    is_same_file(path, s->config) || is_same_file(path, s->clock);
-    const char *value = NULL;
-    for (size_t i = 0; (value = cli_nth(s->arguments, "input", i)); i++)
-        is_read |= is_same_file(path, split_port_name(value, model, lw_model_input, &(size_t){0}));
-    return is_read ? lw_fail(err, LW_INVALID,
-                             "%s: the run reads this file, so it will not write it", path)
-                   : LW_OK;
+    for (size_t i = 0; i < inputs->count; i++)
+        is_read |= is_same_file(path, inputs->list[i].path);
+    if (is_read)
+        return lw_fail(err, LW_INVALID, "%s: the run reads this file, so it will not write it",
+                       path);
+    for (size_t i = 0; i < index; i++)
+        if (is_same_file(path, written[i]))
+            return lw_fail(err, LW_INVALID, "%s: it is named for two results", path);
+    return LW_OK;
 }
 
 lw_status open_results(results *r, const run_settings *settings, const lw_model *model,
-                       lw_error *err)
+                       const feeds *inputs, lw_error *err)
 {
-    LW_TRY(refuse_overwriting(settings->log, settings, model, err));
-    r->files = calloc(lw_model_describe(model)->outputs, sizeof *r->files);
-    if (!r->files)
+    const char *const others[] = {settings->log};
+    const size_t count = lw_model_describe(model)->outputs;
+    const char **written = lw_pool_alloc(&r->pool, count + LW_COUNT(others), sizeof(const char *));
+    r->files = lw_pool_alloc(&r->pool, count, sizeof *r->files);
+    if (!written || !r->files)
         return lw_out_of_memory(err);
-    r->count = lw_model_describe(model)->outputs;
-    const char *value = NULL;
-    for (size_t i = 0; (value = cli_nth(settings->arguments, "output", i)); i++) {
-        size_t port = i;
-        const char *path = split_port_name(value, model, lw_model_output, &port);
-        if (port >= r->count || r->files[port].stream)
-            return lw_fail(err, LW_INVALID, "--output %s is one too many: %s has %zu output(s)",
-                           value, settings->model, r->count);
-        if (settings->log &&
-            (strcmp(path, settings->log) == 0 || is_same_file(path, settings->log)))
-            return lw_fail(err, LW_INVALID, "%s: it cannot be both an output and the log", path);
-        LW_TRY(refuse_overwriting(path, settings, model, err));
-        LW_TRY(lw_new_file_open(&r->files[port], path, err));
-    }
+    r->model = model;
+    r->count = count;
+    LW_TRY(assign_ports(settings->arguments, "output", model, lw_model_output, written, err));
+    memcpy(written + count, others, sizeof others);
+    for (size_t i = 0; i < count + LW_COUNT(others); i++)
+        LW_TRY(check_target(written, i, settings, inputs, err));
+    for (size_t i = 0; i < count; i++)
+        if (written[i])
+            LW_TRY(lw_new_file_open(&r->files[i], written[i], err));
     return LW_OK;
 }
 
@@ -66,19 +80,37 @@ static void write_npy_header(FILE *stream, const lw_shape *shape)
     fprintf(stream, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, padded & 0xff, padded >> 8, padded - 1, dict);
 }
 
+/* Batches join along the first axis if that counts samples, and else along a new one. */
+static lw_shape whole_shape(const lw_session *session, lw_shape shape, size_t total)
+{
+    const lw_session_info *info = lw_session_describe(session);
+    if (total == info->batch)
+        return shape;
+    const size_t units = info->batch / info->granule;
+    const size_t each = shape.rank > 0 ? (size_t)shape.dims[0] / units : 0;
+    const bool known_to_stack = units > 1 && info->granule == 1;
+    if (!known_to_stack && each != info->granule && shape.rank < LW_MAX_RANK) {
+        shape.dims[0] = (int64_t)each;
+        memmove(shape.dims + 1, shape.dims, (size_t)shape.rank++ * sizeof *shape.dims);
+        shape.dims[0] = (int64_t)(total / info->granule);
+    } else {
+        shape.dims[0] = (int64_t)(each * (total / info->granule));
+    }
+    return shape;
+}
+
 lw_status write_results(results *r, const lw_session *session, size_t first, size_t total,
                         lw_error *err)
 {
-    const size_t samples = lw_session_report(session)->samples;
     for (size_t i = 0; i < r->count; i++) {
         const lw_tensor *output = lw_session_output(session, i);
+        const bool constant = lw_model_output(r->model, i)->is_constant;
         FILE *stream = r->files[i].stream;
-        if (!stream)
+        if (!stream || (constant && first > 0))
             continue;
         if (first == 0) {
-            lw_shape whole =
-                output->shape.rank > 0 || total == samples ? output->shape : LW_SHAPE(1);
-            whole.dims[0] = (int64_t)((size_t)whole.dims[0] * total / samples);
+            const lw_shape whole =
+                constant ? output->shape : whole_shape(session, output->shape, total);
             write_npy_header(stream, &whole);
         }
         const size_t count = lw_shape_count(&output->shape);
@@ -100,5 +132,5 @@ void discard_results(results *r)
 {
     for (size_t i = 0; i < r->count; i++)
         lw_new_file_discard(&r->files[i]);
-    free(r->files);
+    lw_pool_release(&r->pool);
 }

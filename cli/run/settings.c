@@ -96,16 +96,44 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
     return check_combination(out, err);
 }
 
-const char *split_port_name(const char *value, const lw_model *model,
-                            const lw_port *(*get)(const lw_model *, size_t), size_t *port)
+/* The port that `value` names; one past the last if there is none. */
+static size_t named_port(const char *value, const lw_model *model, port_getter *get)
 {
-    const lw_port *candidate = NULL;
-    for (size_t i = 0; (candidate = get(model, i)); i++) {
-        const size_t length = strlen(candidate->name);
-        if (strncmp(value, candidate->name, length) == 0 && value[length] == '=') {
-            *port = i;
-            return value + length + 1;
+    size_t i = 0;
+    for (const lw_port *port = NULL; (port = get(model, i)); i++)
+        if (strncmp(value, port->name, strlen(port->name)) == 0 && value[strlen(port->name)] == '=')
+            break;
+    return i;
+}
+
+static lw_status refuse_port(const char *flag, const char *value, const char *cause,
+                             const lw_model *model, port_getter *get, lw_error *err)
+{
+    lw_error_set(err, "--%s %s %s; the %ss of %s are", flag, value, cause, flag,
+                 lw_model_describe(model)->path);
+    for (size_t i = 0; get(model, i); i++)
+        lw_error_append(err, "%s '%s'", i > 0 ? "," : "", get(model, i)->name);
+    return LW_INVALID;
+}
+
+lw_status assign_ports(const cli_arguments *arguments, const char *flag, const lw_model *model,
+                       port_getter *get, const char **paths, lw_error *err)
+{
+    for (int by_name = 1; by_name >= 0; by_name--) {
+        const char *value = NULL;
+        for (size_t i = 0; (value = cli_nth(arguments, flag, i)); i++) {
+            size_t port = named_port(value, model, get);
+            if ((get(model, port) != NULL) != by_name)
+                continue;
+            if (!by_name && value[strcspn(value, "=/")] == '=')
+                return refuse_port(flag, value, "has an unknown name (put ./ before a file's name)",
+                                   model, get, err);
+            for (port = by_name ? port : 0; !by_name && get(model, port) && paths[port];)
+                port++;
+            if (!get(model, port) || paths[port])
+                return refuse_port(flag, value, "is one too many", model, get, err);
+            paths[port] = by_name ? value + strlen(get(model, port)->name) + 1 : value;
         }
     }
-    return value;
+    return LW_OK;
 }

@@ -20,10 +20,10 @@ typedef struct run_settings {
 lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, lw_error *err);
 
 /*
- * Splits a flag's value `[NAME=]FILE`. If it names one of the ports that `get` gives, sets `*port`
- * to that one.
+ * Gives each port its file, from the values `[NAME=]FILE` of a flag. Files without a name go to the
+ * ports that are left, in order. `paths` has an entry for each port, and starts as NULLs.
  */
-const char *split_port_name(const char *value, const lw_model *model,
-                            const lw_port *(*get)(const lw_model *, size_t), size_t *port);
+lw_status assign_ports(const cli_arguments *arguments, const char *flag, const lw_model *model,
+                       port_getter *get, const char **paths, lw_error *err);
 
 #endif

@@ -31,6 +31,10 @@ typedef struct lw_port {
     lw_shape shape;
     /** An input used as weights, a shape or the like: a session needs its value when created. */
     bool is_parameter;
+    /** An output that no input affects, such as anchors. It is the same, whatever the batch. */
+    bool is_constant;
+    /** What the model calls a free first dimension, such as "N"; else "". */
+    const char *batch_name;
 } lw_port;
 
 typedef struct lw_model_info {

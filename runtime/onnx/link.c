@@ -77,7 +77,7 @@ static lw_status link_initializers(linker *l)
 
 static lw_status read_port(const LwOnnx__ValueInfo *proto, lw_port *port, lw_error *err)
 {
-    *port = (lw_port){.name = proto->name, .shape.rank = -1};
+    *port = (lw_port){.name = proto->name, .shape.rank = -1, .batch_name = ""};
     if (!proto->type)
         return LW_OK;
     const LwOnnx__TensorType *type = proto->type->tensor_type;
@@ -96,6 +96,8 @@ static lw_status read_port(const LwOnnx__ValueInfo *proto, lw_port *port, lw_err
     for (int axis = 0; axis < port->shape.rank; axis++) {
         const LwOnnx__Dimension *dim = type->shape->dim[axis];
         port->shape.dims[axis] = dim->has_dim_value && dim->dim_value >= 0 ? dim->dim_value : -1;
+        if (axis == 0)
+            port->batch_name = dim->dim_param;
     }
     return LW_OK;
 }
@@ -110,6 +112,7 @@ static lw_status link_inputs(linker *l)
             continue;
         const size_t index = model->info.inputs++;
         LW_TRY(define_tensor(l, proto->name, &model->input_tensors[index]));
+        model->tensors[model->input_tensors[index]].varies = true;
         LW_TRY(read_port(proto, &model->inputs[index], l->err));
     }
     return LW_OK;
@@ -125,17 +128,21 @@ static lw_status link_node(linker *l, const LwOnnx__Node *proto, lw_onnx_node *n
     if (!node->inputs)
         return lw_out_of_memory(l->err);
     node->outputs = node->inputs + proto->n_input;
+    bool varies = false;
     for (size_t i = 0; i < proto->n_input; i++) {
         node->inputs[i] = *proto->input[i] ? find_tensor(l, proto->input[i]) : LW_NONE;
         if (*proto->input[i] && node->inputs[i] == LW_NONE)
             return lw_fail(l->err, LW_INVALID,
                            "node '%s' (%s) reads '%s', which nothing before it defines", node->name,
                            proto->op_type, proto->input[i]);
+        varies |= node->inputs[i] != LW_NONE && model->tensors[node->inputs[i]].varies;
     }
     for (size_t i = 0; i < proto->n_output; i++) {
         node->outputs[i] = LW_NONE;
-        if (*proto->output[i])
-            LW_TRY(define_tensor(l, proto->output[i], &node->outputs[i]));
+        if (!*proto->output[i])
+            continue;
+        LW_TRY(define_tensor(l, proto->output[i], &node->outputs[i]));
+        model->tensors[node->outputs[i]].varies = varies;
     }
     if (node->type && node->type->site != LW_SITE_NONE) {
         lw_model_info *info = &model->info;
@@ -155,6 +162,7 @@ static lw_status link_outputs(linker *l)
             return lw_fail(l->err, LW_INVALID, "nothing defines output '%s'", proto->name);
         model->tensors[model->output_tensors[i]].needed = true;
         LW_TRY(read_port(proto, &model->outputs[i], l->err));
+        model->outputs[i].is_constant = !model->tensors[model->output_tensors[i]].varies;
     }
     return l->graph->n_output > 0 ? LW_OK : lw_fail(l->err, LW_INVALID, "the graph has no output");
 }

@@ -30,7 +30,7 @@ static lw_status bind_inputs(walk *w, const lw_tensor *inputs)
         if (!is_integer)
             LW_TRY(lw_graph_make_floats(graph, &view->value, w->b.err));
         view->is_integer = is_integer;
-        graph->inputs[i] = (lw_graph_port){input.data ? LW_NONE : view->value, input.shape};
+        graph->inputs[i] = (lw_graph_port){input.data ? LW_NONE : view->value, input.shape, false};
     }
     return LW_OK;
 }
@@ -97,7 +97,9 @@ static lw_status lower_all(walk *w, const lw_tensor *inputs)
             continue;
         w->b.name = w->model->outputs[i].name;
         LW_TRY(lw_view_arrange(&w->b, &view, &lw_row_major));
-        w->b.graph->outputs[i] = (lw_graph_port){view.value, view.shape};
+        LW_TRY(lw_graph_make_floats(w->b.graph, &view.value, w->b.err));
+        w->b.graph->outputs[i] =
+            (lw_graph_port){view.value, view.shape, w->model->outputs[i].is_constant};
     }
     return LW_OK;
 }

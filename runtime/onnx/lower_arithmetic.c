@@ -48,9 +48,26 @@ static lw_status scale_and_shift(lw_lowering *l, lw_view *view, unsigned axes, c
 static unsigned long_axes(const lw_shape *shape)
 {
     unsigned axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
+    for (int axis = 0; axis < LW_MIN(shape->rank, LW_MAX_RANK); axis++)
         axes |= (unsigned)(shape->dims[axis] != 1) << axis;
     return axes;
+}
+
+/* A reciprocal is off by a rounding error, which Floor and Ceil would blow up, or it overflows. */
+static bool needs_true_division(const lw_lowering *l, const lw_view *divisor)
+{
+    const lw_value *value = &l->b.graph->values[divisor->value];
+    for (size_t i = 0; value->data && i < value->count; i++)
+        if (!isnormal(1 / (float)lw_tensor_get(
+                              &(lw_tensor){.dtype = value->dtype, .data = value->data}, i)))
+            return true;
+    for (const lw_onnx_node *later = l->node; later < l->model->nodes + l->model->info.nodes;
+         later++)
+        if (later->type && later->type->lower == lw_lower_activation && later->proto->n_input > 0 &&
+            (later->type->variant == LW_FLOOR || later->type->variant == LW_CEIL) &&
+            later->inputs[0] == l->node->outputs[0])
+            return true;
+    return false;
 }
 
 /* Arithmetic with a constant per channel is a batch norm, which folds into its neighbours. */
@@ -58,8 +75,9 @@ static bool is_affine(const lw_lowering *l, lw_arithmetic arithmetic, const lw_v
                       size_t constant, const lw_shape *shape)
 {
     const unsigned axes = long_axes(&operands[constant].shape);
-    const bool linear = arithmetic == LW_ADD || arithmetic == LW_SUBTRACT ||
-                        arithmetic == LW_MULTIPLY || (arithmetic == LW_DIVIDE && constant == 1);
+    const bool linear =
+        arithmetic == LW_ADD || arithmetic == LW_SUBTRACT || arithmetic == LW_MULTIPLY ||
+        (arithmetic == LW_DIVIDE && constant == 1 && !needs_true_division(l, &operands[1]));
     return linear && lw_view_data(&l->b, &operands[constant]) && (axes & (axes - 1)) == 0 &&
            !lw_view_data(&l->b, &operands[1 - constant]) &&
            lw_shape_equal(&operands[1 - constant].shape, shape);

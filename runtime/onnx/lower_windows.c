@@ -57,7 +57,7 @@ static lw_status read_window(const lw_lowering *l, size_t axis, lw_window *windo
         window->pad_after = padding - window->pad_before;
     }
     *positions = lw_window_positions(window, extent);
-    if (lw_int_attribute(l->node, "ceil_mode", 0) && auto_pad == EXPLICIT) {
+    if (lw_int_attribute(l->node, "ceil_mode", 0) && (auto_pad == EXPLICIT || auto_pad == VALID)) {
         /* A last, partial window counts, unless it would start in the padding. */
         *positions = lw_window_positions(window, extent + window->stride - 1);
         *positions -= *positions > 0 && lw_window_start(window, (size_t)*positions - 1) >= extent;

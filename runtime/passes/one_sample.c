@@ -51,7 +51,7 @@ static bool is_separable(const lw_graph *graph, size_t batch)
             return false;
     }
     for (size_t i = 0; i < graph->output_count; i++)
-        if (!splits(&graph->outputs[i].shape, batch))
+        if (!graph->outputs[i].is_constant && !splits(&graph->outputs[i].shape, batch))
             return false;
     for (size_t i = 0; i < graph->node_count; i++)
         if (!keeps_samples_apart(graph, &graph->nodes[i], batch))
@@ -69,7 +69,8 @@ bool lw_reduce_to_one_sample(lw_graph *graph, size_t batch)
         if (graph->inputs[i].value != LW_NONE)
             graph->inputs[i].shape.dims[0] = 1;
     for (size_t i = 0; i < graph->output_count; i++)
-        graph->outputs[i].shape.dims[0] /= (int64_t)batch;
+        if (!graph->outputs[i].is_constant)
+            graph->outputs[i].shape.dims[0] /= (int64_t)batch;
     for (size_t i = 0; i < graph->value_count; i++)
         if (!graph->values[i].data)
             graph->values[i].count /= batch;

@@ -119,7 +119,8 @@ lw_status lw_session_run(lw_session *session, const lw_tensor *inputs, size_t in
         run_config(session, session->fixed_config == LW_NONE ? 0 : session->fixed_config, run,
                    false);
     for (size_t i = 0; i < session->graph.output_count; i++)
-        session->outputs[i].shape = stacked(&session->graph.outputs[i].shape, run.units);
+        if (!session->graph.outputs[i].is_constant)
+            session->outputs[i].shape = stacked(&session->graph.outputs[i].shape, run.units);
     session->has_results = true;
     report->ms = (lw_now() - start) * 1e3;
     report->missed = report->deadline_ms > 0 && report->ms > report->deadline_ms;

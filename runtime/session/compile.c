@@ -93,6 +93,14 @@ static int64_t leading_size(const lw_tensor *inputs, const lw_tensor *shapes, si
     return 1;
 }
 
+static size_t count_streams(const lw_tensor *inputs, size_t count)
+{
+    size_t streams = 0;
+    for (size_t i = 0; i < count; i++)
+        streams += !inputs[i].data;
+    return streams;
+}
+
 lw_status lw_session_compile(lw_session *session, lw_error *err)
 {
     const lw_model *model = session->model;
@@ -113,16 +121,16 @@ lw_status lw_session_compile(lw_session *session, lw_error *err)
     if (status != LW_OK) {
         /* Exporters often free the batch size, yet leave a 1 in some Reshape. */
         built = 1;
-        if (declared >= 0 || batch == 1 || status != LW_INVALID ||
-            build_graph(session, inputs, 1, NULL) != LW_OK)
+        if (declared >= 0 || batch == 1 || count_streams(inputs, count) > 1 ||
+            status != LW_INVALID || build_graph(session, inputs, 1, NULL) != LW_OK)
             return status;
     }
     session->info.batch = batch;
     session->info.granule = lw_reduce_to_one_sample(&session->graph, built) ? 1 : built;
     if (batch % session->info.granule != 0)
-        return lw_fail(
-            err, LW_INVALID,
-            "%s mixes the %zu samples of its batch, so a batch must be a multiple of that, not %zu",
-            model->info.path, built, batch);
+        return lw_fail(err, LW_INVALID,
+                       "%s may mix the %zu samples of its batch, so a batch must be a multiple of "
+                       "that, not %zu",
+                       model->info.path, built, batch);
     return LW_OK;
 }

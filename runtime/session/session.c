@@ -44,8 +44,11 @@ static lw_status allocate_results(lw_session *session, lw_error *err)
                                   .config_names = session->config_names,
                                   .config_samples = session->config_samples};
     for (size_t i = 0; i < graph->output_count; i++) {
-        const size_t count =
-            lw_size_mul(lw_shape_count(&graph->outputs[i].shape), lw_session_units(session));
+        const lw_graph_port *port = &graph->outputs[i];
+        session->outputs[i] = (lw_tensor){LW_F32, port->shape, graph->values[port->value].data};
+        if (port->is_constant)
+            continue;
+        const size_t count = lw_size_mul(lw_shape_count(&port->shape), lw_session_units(session));
         session->outputs[i].data = session->output_data[i] =
             lw_pool_alloc(pool, count, sizeof(float));
         if (!session->output_data[i])

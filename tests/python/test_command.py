@@ -86,6 +86,12 @@ def test_an_input_is_never_overwritten(flatten, flag):
     assert np.array_equal(np.load("x.npy"), PIXELS)
 
 
+def test_results_need_files_and_names_of_their_own(flatten):
+    assert "two results" in flatten("-ix.npy", "-oy", "--log", "./y", status=1).stderr
+    assert "unknown name" in flatten("-ix.npy", "-otypo=y", status=1).stderr
+    assert "one too many" in flatten("-ix.npy", "-oy", "-oz", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "flags",
     [

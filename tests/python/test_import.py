@@ -89,7 +89,34 @@ def test_a_model_that_mixes_samples_keeps_its_batch(leeway):
     path, x = g.save(g.op("Sub", "x", g.op("ReduceMean", "x", [0]))), g.floats(8, 3)
     centred = np.concatenate([part - part.mean(0) for part in (x[:4], x[4:])])
     assert_matches(leeway, path, {"x": x}, expected=[centred])
-    assert "mixes the 4 samples" in leeway("run", path, "-ix.npy", "-b3", status=1).stderr
+    assert "may mix the 4 samples" in leeway("run", path, "-ix.npy", "-b3", status=1).stderr
+
+
+def test_a_second_input_with_a_free_size_of_its_own_is_read_once(leeway):
+    g = Graph(x=["N", 6], m=["C"], w=["K", "M"])
+    path = g.save(g.op("MatMul", g.op("Mul", "x", "m"), "w"))
+    assert_matches(leeway, path, {"x": g.floats(6, 6), "m": g.floats(6), "w": g.floats(6, 2)})
+    feeds = {"x": g.floats(5, 6), "m": g.floats(6), "w": g.floats(6, 2)}
+    assert_matches(leeway, path, feeds, "--batch", 2)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_outputs_without_a_batch_axis(leeway, batch):
+    g = Graph(x=["N", 6, 2, 2])
+    path = g.save(g.op("Squeeze", g.op("GlobalAveragePool", "x")), g.op("Neg", g.floats(4, 3)))
+    assert_matches(leeway, path, {"x": g.floats(5, 6, 2, 2)}, "--batch", batch)
+
+
+def test_a_batch_axis_that_moves_gets_a_batch_that_divides_the_input(leeway):
+    g = Graph(x=["N", 6])
+    path = g.save(g.op("Transpose", g.op("Gemm", g.floats(4, 6), "x", transB=1)))
+    assert_matches(leeway, path, {"x": g.floats(35, 6)})
+
+
+def test_a_floored_division_is_exact(leeway):
+    g = Graph(x=["N", 256])
+    path = g.save(g.op("Floor", g.op("Div", "x", 41.0)))
+    assert_matches(leeway, path, {"x": np.arange(256, dtype=np.float32)[None]})
 
 
 def test_external_weights_stay_inside_the_folder(leeway):
