@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arith.h"
 #include "base/error.h"
 
 void lw_error_from_errno(lw_error *err, const char *path, const char *action)
@@ -77,6 +78,23 @@ lw_status lw_new_file_open(lw_new_file *file, const char *path, lw_error *err)
     if (exists && !direct)
         fchmod(fileno(file->stream), about.st_mode & 0777);
     return LW_OK;
+}
+
+lw_status lw_new_file_copy(lw_new_file *file, FILE *source, off_t bytes, lw_error *err)
+{
+    bool copied = fflush(source) == 0 && !ferror(source);
+    for (off_t at = 0; copied && at < bytes;) {
+        char block[1 << 14];
+        const ssize_t count =
+            pread(fileno(source), block, LW_MIN(sizeof block, (size_t)(bytes - at)), at);
+        copied = count > 0 && fwrite(block, 1, (size_t)count, file->stream) == (size_t)count;
+        at += count;
+    }
+    if (copied)
+        return LW_OK;
+    lw_error_from_errno(err, file->path, "write");
+    lw_new_file_discard(file);
+    return LW_IO;
 }
 
 lw_status lw_new_file_commit(lw_new_file *file, lw_error *err)

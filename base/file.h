@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "leeway/status.h"
 
@@ -22,6 +23,9 @@ typedef struct lw_new_file {
 } lw_new_file;
 
 lw_status lw_new_file_open(lw_new_file *file, const char *path, lw_error *err);
+
+/* Appends the first `bytes` of `source`, which stays where it was. A failure discards the file. */
+lw_status lw_new_file_copy(lw_new_file *file, FILE *source, off_t bytes, lw_error *err);
 
 /* Closes the file whether or not it succeeds. */
 lw_status lw_new_file_commit(lw_new_file *file, lw_error *err);

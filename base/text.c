@@ -86,3 +86,16 @@ const char *lw_environment(const char *name)
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
+
+lw_decimal_string lw_decimal_text(double value)
+{
+    lw_decimal_string out;
+    snprintf(out.text, sizeof out.text, "%f", value);
+    char *mark = out.text + strspn(out.text, "-0123456789");
+    if (isfinite(value) && *mark) {
+        const char *fraction = mark + strcspn(mark, "0123456789");
+        *mark = '.';
+        memmove(mark + 1, fraction, strlen(fraction) + 1);
+    }
+    return out;
+}

@@ -36,6 +36,12 @@ bool lw_parse_number(const char *word, double *out);
 /* The same, for a whole number from `low` to `high`. */
 bool lw_parse_integer(const char *word, int64_t low, int64_t high, int64_t *out);
 
+/* As "%f" gives it in the C locale, whatever the program's. Pass `.text` straight to printf. */
+typedef struct lw_decimal_string {
+    char text[64];
+} lw_decimal_string;
+lw_decimal_string lw_decimal_text(double value);
+
 /* An environment variable; NULL if it is unset or empty. */
 const char *lw_environment(const char *name);
 

@@ -41,3 +41,9 @@ double lw_quantile(double *values, size_t count, double share)
     }
     return values[rank];
 }
+
+void lw_spin_until(double seconds)
+{
+    while (lw_now() < seconds)
+        continue;
+}

@@ -7,6 +7,9 @@
 /* Seconds on the monotonic clock. */
 double lw_now(void);
 
+/* Busy, as a slow core would be; a sleep would also overshoot. */
+void lw_spin_until(double seconds);
+
 /* The nearest-rank quantile (0.5 is the median) of one or more values, which it reorders. */
 double lw_quantile(double *values, size_t count, double share);
 

@@ -37,7 +37,7 @@ struct cli_command {
     int (*run)(const cli_arguments *arguments); /* gives the exit status */
 };
 
-extern const cli_command cli_run, cli_front, cli_info;
+extern const cli_command cli_run, cli_front, cli_emit, cli_info;
 
 /* lw_model_input or lw_model_output. */
 typedef const lw_port *port_getter(const lw_model *model, size_t index);

@@ -63,6 +63,8 @@ static lw_status create_session(job *j, lw_error *err)
     options.max_loss = s->max_loss;
     options.clock_trace = s->clock;
     options.time_layers = s->per_op;
+    options.seed = s->seed;
+    options.keep_profile = s->profile != NULL;
     options.on_notice = cli_notice;
     LW_TRY(lw_session_create(j->model, &options, &j->session, err));
     const size_t granule = lw_session_describe(j->session)->granule;
@@ -86,10 +88,10 @@ static lw_status set_control(job *j, lw_error *err)
         LW_TRY(lw_session_use(j->session, s->use, err));
     if (s->policy)
         LW_TRY(lw_session_set_policy(j->session, s->policy, err));
-    if (s->deadline_is_relative)
+    if (s->deadline.is_relative)
         LW_TRY(lw_session_time_baseline(j->session, &j->tally.baseline_ms, err));
     return lw_session_set_deadline(
-        j->session, s->deadline * (s->deadline_is_relative ? j->tally.baseline_ms : 1), err);
+        j->session, s->deadline.value * (s->deadline.is_relative ? j->tally.baseline_ms : 1), err);
 }
 
 static lw_status run_batch(job *j, size_t first, size_t count, bool last_pass, lw_error *err)
@@ -140,6 +142,8 @@ static lw_status run_job(job *j, lw_error *err)
     const lw_status status = run_passes(j, &meter, err);
     end_progress(&meter);
     LW_TRY(status);
+    if (j->settings.profile)
+        LW_TRY(lw_session_write_profile(j->session, j->settings.profile, err));
     LW_TRY(commit_results(&j->results, err));
     return print_summary(&j->tally, j->session, &j->settings, err);
 }
@@ -181,13 +185,19 @@ const cli_command cli_run = {
             {"repeat", "N", "go over the input N times", 0},
             {"config", "FILE", "the configs to choose from", 'c'},
             {"use", "NAME", "run this config throughout", 0},
-            {"policy", "NAME", "deadline (the default under a deadline), or base", 0},
+            {"policy", "NAME",
+             "deadline (the default under a deadline), or HPVM's base, iterate, adjust[_pr], "
+             "slowdown[_pr], rand",
+             0},
+            {"seed", "N", "for the policies that draw lots, and for simulated errors", 0},
             {"deadline", "20ms|1.2x", "per batch: a time, or a factor on the first config's time",
              'd'},
             {"max-loss", "POINTS", "never choose a config that loses more", 0},
             {"clock", "TRACE", "simulate the clock in this trace", 0},
             {"output", "[NAME=]FILE", "write an output of the last pass as .npy", 'o'},
             {"log", "FILE", "write a line of JSON for each batch", 0},
+            {"profile", "FILE|DIR",
+             "write HPVM's profile_info.txt; in a folder, under a new number", 0},
             {"per-op", NULL, "show the time, GMAC/s and kernel of each layer", 0},
             {"json", NULL, "print the summary as one JSON object", 0},
             {0},

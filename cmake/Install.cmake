@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Leeway)
 
 install(TARGETS leeway leeway_static)
-install(TARGETS leeway_shared EXPORT Leeway)
+install(TARGETS leeway_shared tensor_runtime EXPORT Leeway)
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY configs profiles DESTINATION ${CMAKE_INSTALL_DATADIR}/leeway)
 install(DIRECTORY examples/fashion DESTINATION ${CMAKE_INSTALL_DATADIR}/leeway/examples PATTERN "*.py" EXCLUDE)

@@ -22,7 +22,7 @@ set_source_files_properties(${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c PROPERTIES C
 
 leeway_folder(controller)
 leeway_folder(sched)
-leeway_folder(runtime)
+leeway_folder(runtime EXCLUDE "/hpvm/")
 target_link_libraries(leeway_sched PRIVATE OpenMP::OpenMP_C)
 target_sources(leeway_runtime PRIVATE ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c)
 add_dependencies(leeway_runtime leeway_schema)

@@ -26,6 +26,7 @@ static const lw_config_op_type op_types[] = {
 typedef struct parser {
     lw_text text;
     lw_config_file *file;
+    bool has_version;
     lw_error *err;
 } parser;
 
@@ -99,6 +100,10 @@ static lw_status parse_knobs(parser *p, lw_config_op *op, const char **word)
          *word = lw_text_next_word(&p->text)) {
         if (!lw_is_knob_name(*word))
             return fail(p, "unknown %s '%s'", seen ? "op or knob" : "knob", *word);
+        if (lw_is_own_knob(*word) && !p->has_version)
+            return fail(p,
+                        "knob '%s' is Leeway's own, so the file must start with 'leeway-config 1'",
+                        *word);
         const char *number = lw_text_next_word(&p->text);
         int64_t id = 0;
         if (!number)
@@ -201,6 +206,7 @@ static lw_status parse_file(parser *p)
     const char *word = start_line(p);
     if (word && strcasecmp(word, "leeway-config") == 0) {
         LW_TRY(parse_version(p));
+        p->has_version = true;
         word = start_line(p);
     }
     if (word && strcmp(word, opening) != 0) {

@@ -46,6 +46,7 @@ lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count
     }
     for (size_t i = 0; i < count; i++) {
         timings[i].cost = fmax(candidates[i].seconds, 1e-12);
+        timings[i].doubt = candidates[i].is_guess ? 1 : 0;
         /* A gain in accuracy is chance, and no reason to leave the first config. */
         policy->candidates[i].loss = fmax(candidates[i].loss - candidates[0].loss, 0);
     }
@@ -155,7 +156,8 @@ lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progr
     const bool last = progress->samples_left <= progress->round;
     const size_t chosen =
         last ? choose_for_last_round(policy, progress) : choose_on_hull(policy, progress);
-    const size_t next = last ? choose_rehearsal(policy, progress, chosen) : chosen;
+    const size_t next =
+        last && progress->can_rehearse ? choose_rehearsal(policy, progress, chosen) : chosen;
     policy->rehearsed |= next != chosen;
     policy->last_run[next] = policy->batch;
     policy->pending = (lw_observation){.config = next, .clock_hz = progress->clock_hz};
@@ -167,6 +169,11 @@ lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progr
         .rehearsal = next != chosen,
         .out_of_reach = policy->rounds_in_batch == 0 && whole > progress->deadline,
     };
+}
+
+size_t lw_deadline_policy_last_choice(const lw_deadline_policy *policy)
+{
+    return policy->candidates[policy->pending.config].config;
 }
 
 void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, double seconds)

@@ -15,7 +15,8 @@ typedef struct lw_deadline_policy lw_deadline_policy;
 typedef struct lw_candidate {
     size_t config; /* the caller's name for it */
     double loss;
-    double seconds; /* per sample, measured */
+    double seconds; /* per sample */
+    bool is_guess;  /* not measured, so the first real timings replace it */
 } lw_candidate;
 
 /* Where a batch stands. Times are in seconds from its start. */
@@ -24,6 +25,7 @@ typedef struct lw_progress {
     size_t samples_left;
     size_t round; /* the samples that run before the next decision */
     double clock_hz;
+    bool can_rehearse;
 } lw_progress;
 
 typedef struct lw_decision {
@@ -40,6 +42,9 @@ void lw_deadline_policy_destroy(lw_deadline_policy *policy);
 
 void lw_deadline_policy_start_batch(lw_deadline_policy *policy);
 lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progress *progress);
+
+/* The config of the last decision. */
+size_t lw_deadline_policy_last_choice(const lw_deadline_policy *policy);
 
 /* How long the round that was last decided took. */
 void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, double seconds);

@@ -82,11 +82,21 @@ static void learn_cost(lw_forecast *forecast, const lw_observation *seen)
     forecast->timings[seen->config].cost *= exp(rate * fmin(fmax(surprise, -limit), limit));
 }
 
+/* A guess gives way to the mean of the first timings. */
+static void replace_guess(lw_forecast *forecast, const lw_observation *seen)
+{
+    lw_config_timing *timing = &forecast->timings[seen->config];
+    timing->cost *= pow(load_of(forecast, seen) / lw_forecast_load(forecast), timing->doubt);
+    timing->doubt = timing->doubt > 0.5 ? 0.5 : 0;
+}
+
 void lw_forecast_observe(lw_forecast *forecast, const lw_observation *observation)
 {
     if (!(observation->seconds > 0))
         return;
-    if (forecast->observed >= LOAD_ROUNDS) {
+    if (forecast->timings[observation->config].doubt > 0) {
+        replace_guess(forecast, observation);
+    } else if (forecast->observed >= LOAD_ROUNDS) {
         const double least_step = 0.02;
         const lw_observation *last = &forecast->recent[0];
         if (fabs(lag(forecast, observation->clock_hz) - lag(forecast, last->clock_hz)) > least_step)

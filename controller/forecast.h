@@ -15,7 +15,8 @@ typedef struct lw_observation {
 } lw_observation;
 
 typedef struct lw_config_timing {
-    double cost; /* seconds per sample, at the reference clock and a load of 1 */
+    double cost;  /* seconds per sample, at the reference clock and a load of 1 */
+    double doubt; /* the share of the next surprise that is put down to a guessed cost */
     /* The share of its time that follows the clock is `evidence / weight`. */
     double evidence, weight;
 } lw_config_timing;

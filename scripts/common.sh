@@ -25,6 +25,8 @@ need_packages() {
 need_build_packages() {
     need_packages gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
         libjansson-dev zlib1g-dev
+    # Older releases lack it, and only the fft op needs it.
+    if apt-cache show libkissfft-dev >/dev/null 2>&1; then need_packages libkissfft-dev; fi
 }
 
 # need_python FOLDER PIP-ARGUMENTS...: a virtual environment that has these.

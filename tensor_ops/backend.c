@@ -19,6 +19,9 @@ void *lw_kernel_create(const lw_kernel_request *request, size_t size)
 
 void lw_kernel_destroy(lw_kernel *kernel)
 {
-    if (kernel)
+    while (kernel) {
+        lw_kernel *inner = kernel->inner;
         lw_pool_release(&kernel->pool);
+        kernel = inner;
+    }
 }

@@ -17,18 +17,22 @@ typedef struct lw_call {
     size_t units;
     /* The first op's inputs, then each further op's inputs but for its first. */
     const void *const *inputs;
-    void *output; /* overlaps no input */
+    /* It overlaps no input; but an op on single values may write over a first input of its shape.
+     */
+    void *output;
     const lw_team *team;
     char *scratch; /* `scratch_stride` bytes for each worker, on cache lines */
     size_t scratch_stride;
     double *op_seconds; /* optional: a fused kernel adds weights by which its ops share its time */
+    uint64_t noise_stream; /* simulated errors depend on this plus the unit, and on nothing else */
 } lw_call;
 
 /* A backend extends this struct. A kernel never changes, so calls may overlap. */
 typedef struct lw_kernel {
     void (*run)(const struct lw_kernel *self, const lw_call *call);
-    lw_pool pool;         /* owns the kernel itself too */
-    size_t scratch_bytes; /* per worker */
+    lw_pool pool;            /* owns the kernel itself too */
+    struct lw_kernel *inner; /* another that it owns; may be NULL */
+    size_t scratch_bytes;    /* per worker */
     /* Rough cycles per unit, and per call for bringing in the weights. They size the chunks. */
     double unit_cost, call_cost;
     char method[LW_MAX_FUSED][48]; /* for each op, in words */

@@ -35,6 +35,11 @@ static void decode_reduction(lw_knobs *knobs, int index)
         knobs->precision = LW_FP16;
 }
 
+static void decode_swing(lw_knobs *knobs, int index)
+{
+    knobs->swing = index + 1;
+}
+
 static const struct knob {
     const char *name;
     unsigned targets, sets;
@@ -52,6 +57,8 @@ static const struct knob {
     {"samp", LW_TARGET_CONV, SETS_SKIP, LW_FP32, 231, 239, decode_sampling},
     {"samp_fp16", LW_TARGET_CONV, SETS_SKIP | SETS_PRECISION, LW_FP16, 261, 269, decode_sampling},
     {"red_samp", LW_TARGET_REDUCTION, SETS_SKIP, LW_FP32, 41, 46, decode_reduction},
+    {"promise", LW_TARGET_CONV | LW_TARGET_PRODUCT, SETS_SKIP | SETS_PRECISION, LW_FP32, 1, 7,
+     decode_swing},
 };
 
 static const struct knob *find_knob(const char *name)
@@ -65,6 +72,11 @@ static const struct knob *find_knob(const char *name)
 bool lw_is_knob_name(const char *word)
 {
     return find_knob(word) != NULL;
+}
+
+bool lw_is_own_knob(const char *name)
+{
+    return strcasecmp(name, "promise") == 0;
 }
 
 const char *lw_precision_name(lw_precision precision)
@@ -98,5 +110,5 @@ lw_status lw_knobs_apply(lw_knobs *knobs, unsigned *seen, lw_knob_target target,
 bool lw_knobs_equal(const lw_knobs *a, const lw_knobs *b)
 {
     return a->precision == b->precision && a->skip == b->skip && a->rate == b->rate &&
-           a->offset == b->offset && a->skipped_share == b->skipped_share;
+           a->offset == b->offset && a->skipped_share == b->skipped_share && a->swing == b->swing;
 }

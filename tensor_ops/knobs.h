@@ -25,6 +25,7 @@ typedef struct lw_knobs {
     lw_skip skip;
     int rate, offset;  /* perforation and filter sampling leave out one in `rate` */
     int skipped_share; /* reduction sampling, in percent */
+    int swing;         /* on the simulated PROMISE accelerator, from 1 to 7; else 0 */
 } lw_knobs;
 
 /* The kinds of op that differ in the knobs they take. */
@@ -37,6 +38,10 @@ typedef enum lw_knob_target {
 } lw_knob_target;
 
 bool lw_is_knob_name(const char *word);
+
+/* A knob that only files which start with `leeway-config` may use. */
+bool lw_is_own_knob(const char *name);
+
 const char *lw_precision_name(lw_precision precision);
 
 /* Applies one op's `name id` pairs, in order, to zeroed knobs. `*seen` starts at 0. */

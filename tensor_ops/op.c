@@ -1,5 +1,30 @@
 #include "tensor_ops/op.h"
 
+const char *const lw_function_names[] = {[LW_IDENTITY] = "identity",
+                                         [LW_CLAMP] = "clamp",
+                                         [LW_LEAKY_RELU] = "leaky_relu",
+                                         [LW_HARD_SIGMOID] = "hard_sigmoid",
+                                         [LW_HARD_SWISH] = "hard_swish",
+                                         [LW_SIGMOID] = "sigmoid",
+                                         [LW_SILU] = "silu",
+                                         [LW_TANH] = "tanh",
+                                         [LW_ERF] = "erf",
+                                         [LW_GELU] = "gelu",
+                                         [LW_GELU_TANH] = "gelu_tanh",
+                                         [LW_EXP] = "exp",
+                                         [LW_SQRT] = "sqrt",
+                                         [LW_RECIPROCAL] = "reciprocal",
+                                         [LW_NEGATE] = "neg",
+                                         [LW_ABS] = "abs",
+                                         [LW_FLOOR] = "floor",
+                                         [LW_CEIL] = "ceil",
+                                         NULL};
+
+const char *const lw_arithmetic_names[] = {
+    [LW_ADD] = "add",    [LW_SUBTRACT] = "sub", [LW_MULTIPLY] = "mul",
+    [LW_DIVIDE] = "div", [LW_MINIMUM] = "min",  [LW_MAXIMUM] = "max",
+    [LW_POWER] = "pow",  [LW_PRELU] = "prelu",  NULL};
+
 int64_t lw_window_positions(const lw_window *window, int64_t extent)
 {
     const int64_t room = extent + window->pad_before + window->pad_after - lw_window_span(window);

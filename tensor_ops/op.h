@@ -59,6 +59,10 @@ typedef enum lw_arithmetic {
     LW_PRELU,
 } lw_arithmetic;
 
+/* Both are indexed by their enum, and end with NULL. */
+extern const char *const lw_function_names[];
+extern const char *const lw_arithmetic_names[];
+
 typedef enum lw_reduction {
     LW_REDUCE_MAX,
     LW_REDUCE_MEAN,

@@ -28,7 +28,7 @@ if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(kernel_harness PRIVATE EMULATES_AVX512)
 endif()
 
-foreach(name convolutions integers other_ops hpvm_golden)
+foreach(name convolutions integers other_ops hpvm_golden promise)
     leeway_test(kernels ${name} kernel_harness)
 endforeach()
 
@@ -36,7 +36,7 @@ if(LEEWAY_KERNELS_ONLY)
     return()
 endif()
 
-foreach(name config_files clock_traces deadline_policy)
+foreach(name config_files clock_traces deadline_policy hpvm_policies)
     leeway_test(controller ${name} leeway_static)
 endforeach()
 leeway_test(sched teams leeway_static)
@@ -46,6 +46,13 @@ leeway_test(runtime sessions leeway_static -Wl,--wrap=malloc,--wrap=calloc,--wra
 leeway_test(runtime onnx_conformance leeway_static PkgConfig::PROTOBUF_C)
 target_include_directories(test_onnx_conformance SYSTEM PRIVATE ${LEEWAY_SCHEMA_DIR})
 
+foreach(name raw_client hooks images published_configs)
+    leeway_test(hpvm ${name} tensor_runtime leeway_static)
+endforeach()
+if(KISSFFT_FOUND)
+    target_compile_definitions(test_images PRIVATE LW_HAS_KISSFFT)
+endif()
+
 add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 if(NOT LEEWAY_SANITIZE)
     add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install ${PROJECT_BINARY_DIR}
@@ -54,9 +61,13 @@ endif()
 
 # These drive the command, and hold its results against ONNX Runtime's.
 set(LEEWAY_TEST_PYTHON "" CACHE FILEPATH "A Python that has tests/python/requirements.txt")
-foreach(name command import)
+set(python_tests command import)
+if(NOT LEEWAY_SANITIZE) # an emitted program would have to be built with the sanitizers too
+    list(APPEND python_tests emit)
+endif()
+foreach(name ${python_tests})
     add_test(NAME python/${name}
-             COMMAND ${LEEWAY_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider python/test_${name}.py
+             COMMAND ${LEEWAY_TEST_PYTHON} -m pytest -q -rs --tb=short -p no:cacheprovider python/test_${name}.py
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(python/${name} PROPERTIES ENVIRONMENT LEEWAY_COMMAND=$<TARGET_FILE:leeway>)
     if(NOT LEEWAY_TEST_PYTHON)

@@ -44,6 +44,26 @@ static size_t argmax(const lw_tensor *rows, size_t row, size_t length)
     return best;
 }
 
+/* Row `row` of `truth`, which is sample `sample` of the file. */
+static lw_status class_of(const lw_tensor *truth, size_t row, size_t width, const char *path,
+                          size_t sample, size_t classes, uint32_t *out, lw_error *err)
+{
+    const double label = width == 1 ? lw_tensor_get(truth, row) : (double)argmax(truth, row, width);
+    if (!(label >= 0 && label < (double)classes && label == floor(label)))
+        return lw_fail(err, LW_INVALID, "%s: label %g of sample %zu is not a class from 0 to %zu",
+                       path, label, sample, classes - 1);
+    *out = (uint32_t)label;
+    return LW_OK;
+}
+
+lw_status read_label(lw_dataset *labels, const char *path, size_t sample, uint32_t *out,
+                     lw_error *err)
+{
+    lw_tensor truth;
+    LW_TRY(lw_dataset_read(labels, sample, 1, &truth, err));
+    return class_of(&truth, 0, lw_shape_count(&truth.shape), path, sample, INT32_MAX, out, err);
+}
+
 lw_status count_correct(lw_dataset *labels, const char *path, size_t first, size_t count,
                         const lw_tensor *scores, size_t *correct, lw_error *err)
 {
@@ -58,14 +78,9 @@ lw_status count_correct(lw_dataset *labels, const char *path, size_t first, size
                        path, width, classes);
     *correct = 0;
     for (size_t i = 0; i < count; i++) {
-        const double label =
-            width == 1 ? lw_tensor_get(&truth, i) : (double)argmax(&truth, i, width);
-        if (!(label >= 0 && label < (double)classes && label == floor(label)))
-            return lw_fail(err, LW_INVALID,
-                           "%s: label %g of sample %zu is not among the model's %zu classes, which "
-                           "count from 0",
-                           path, label, first + i, classes);
-        *correct += (double)argmax(scores, i, classes) == label;
+        uint32_t label = 0;
+        LW_TRY(class_of(&truth, i, width, path, first + i, classes, &label, err));
+        *correct += argmax(scores, i, classes) == label;
     }
     return LW_OK;
 }

@@ -6,6 +6,9 @@
 
 lw_status open_labels(const char *path, size_t samples, lw_dataset **out, lw_error *err);
 
+lw_status read_label(lw_dataset *labels, const char *path, size_t sample, uint32_t *out,
+                     lw_error *err);
+
 /* `scores` has a row for each of the `count` samples from `first` on. */
 lw_status count_correct(lw_dataset *labels, const char *path, size_t first, size_t count,
                         const lw_tensor *scores, size_t *correct, lw_error *err);

@@ -48,7 +48,7 @@ static lw_status check_target(const char *const *written, size_t index, const ru
 lw_status open_results(results *r, const run_settings *settings, const lw_model *model,
                        const feeds *inputs, lw_error *err)
 {
-    const char *const others[] = {settings->log};
+    const char *const others[] = {settings->log, settings->profile};
     const size_t count = lw_model_describe(model)->outputs;
     const char **written = lw_pool_alloc(&r->pool, count + LW_COUNT(others), sizeof(const char *));
     r->files = lw_pool_alloc(&r->pool, count, sizeof *r->files);

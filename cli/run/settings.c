@@ -4,7 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/arith.h"
 #include "base/text.h"
 
 static lw_status read_count(const cli_arguments *arguments, const char *flag, int64_t most,
@@ -25,29 +24,6 @@ static const char *flag_or_variable(const cli_arguments *arguments, const char *
     return cli_value(arguments, flag) ? cli_value(arguments, flag) : lw_environment(variable);
 }
 
-static lw_status read_deadline(const char *text, run_settings *out, lw_error *err)
-{
-    static const struct {
-        const char *suffix;
-        double factor;
-    } units[] = {{"ms", 1}, {"", 1}, {"us", 1e-3}, {"s", 1e3}, {"x", 1}};
-    char number[64];
-    const size_t digits = strspn(text, "0123456789.+-eE");
-    const char *suffix = text + digits + strspn(text + digits, " ");
-    snprintf(number, sizeof number, "%.*s", (int)LW_MIN(digits, sizeof number), text);
-    for (size_t i = 0; i < LW_COUNT(units); i++) {
-        if (strcasecmp(suffix, units[i].suffix) == 0 && lw_parse_number(number, &out->deadline) &&
-            out->deadline > 0) {
-            out->deadline *= units[i].factor;
-            out->deadline_is_relative = strcmp(units[i].suffix, "x") == 0;
-            return LW_OK;
-        }
-    }
-    return lw_fail(err, LW_INVALID,
-                   "deadline '%s' is neither a time, such as 20ms, nor a factor, such as 1.2x",
-                   text);
-}
-
 static lw_status check_combination(const run_settings *s, lw_error *err)
 {
     const bool policy_flag = cli_value(s->arguments, "policy") != NULL;
@@ -59,7 +35,8 @@ static lw_status check_combination(const run_settings *s, lw_error *err)
         return lw_fail(err, LW_INVALID, "--%s needs --config", s->use ? "use" : "policy");
     if (s->policy && lw_policy_check(s->policy, err) != LW_OK)
         return LW_INVALID;
-    if (policy_flag && s->policy && strcasecmp(s->policy, "deadline") == 0 && s->deadline == 0)
+    if (policy_flag && s->policy && strcasecmp(s->policy, "deadline") == 0 &&
+        s->deadline.value == 0)
         return lw_fail(err, LW_INVALID, "the deadline policy needs --deadline");
     return LW_OK;
 }
@@ -77,6 +54,7 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
                       : flag_or_variable(arguments, "policy", "LEEWAY_POLICY"),
         .clock = flag_or_variable(arguments, "clock", "LEEWAY_CLOCK"),
         .log = cli_value(arguments, "log"),
+        .profile = cli_value(arguments, "profile"),
         .repeat = 1,
         .max_loss = DBL_MAX,
         .json = cli_value(arguments, "json") != NULL,
@@ -87,12 +65,11 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
     LW_TRY(read_count(arguments, "repeat", INT32_MAX, &out->repeat, err));
     LW_TRY(read_count(arguments, "threads", 1024, &threads, err));
     out->threads = (int)threads;
-    const char *deadline = flag_or_variable(arguments, "deadline", "LEEWAY_DEADLINE");
-    if (deadline)
-        LW_TRY(read_deadline(deadline, out, err));
-    const char *loss = flag_or_variable(arguments, "max-loss", "LEEWAY_MAX_LOSS");
-    if (loss && !(lw_parse_number(loss, &out->max_loss) && out->max_loss >= 0))
-        return lw_fail(err, LW_INVALID, "max loss '%s' is not a number of points, 0 or more", loss);
+    LW_TRY(lw_parse_deadline(flag_or_variable(arguments, "deadline", "LEEWAY_DEADLINE"),
+                             &out->deadline, err));
+    LW_TRY(lw_parse_max_loss(flag_or_variable(arguments, "max-loss", "LEEWAY_MAX_LOSS"),
+                             &out->max_loss, err));
+    LW_TRY(lw_parse_seed(flag_or_variable(arguments, "seed", "LEEWAY_SEED"), &out->seed, err));
     return check_combination(out, err);
 }
 

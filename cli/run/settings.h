@@ -2,16 +2,17 @@
 #ifndef LW_CLI_RUN_SETTINGS_H
 #define LW_CLI_RUN_SETTINGS_H
 
+#include "base/settings.h"
 #include "cli/cli.h"
 
 /* Texts are NULL and numbers 0 where nothing was asked. */
 typedef struct run_settings {
     const cli_arguments *arguments;
-    const char *model, *labels, *config, *use, *policy, *clock, *log;
+    const char *model, *labels, *config, *use, *policy, *clock, *log, *profile;
     size_t batch, repeat;
     int threads;
-    double deadline;
-    bool deadline_is_relative; /* a factor on the baseline's time, and not milliseconds */
+    lw_deadline deadline;
+    uint64_t seed;
     double max_loss;
     bool json, per_op;
 } run_settings;

@@ -24,6 +24,13 @@ static json_t *configs_as_json(const lw_report *report, const size_t *samples)
     return configs;
 }
 
+static void add_promise(json_t *object, double ms, double mj)
+{
+    if (ms > 0)
+        cli_json_set(object, "promise",
+                     json_pack("{sf sf sb}", "ms", ms, "energy_mj", mj, "simulated", true));
+}
+
 json_t *batch_as_json(const lw_report *report, const run_settings *settings, size_t correct)
 {
     json_t *line = json_object();
@@ -38,6 +45,7 @@ json_t *batch_as_json(const lw_report *report, const run_settings *settings, siz
                  report->clock_hz > 0 ? json_integer(llround(report->clock_hz)) : json_null());
     cli_json_set(line, "simulated", json_boolean(report->simulated));
     cli_json_set(line, "energy_mj", json_null());
+    add_promise(line, report->promise_ms, report->promise_mj);
     cli_json_set(line, "configs", configs_as_json(report, report->config_samples));
     return line;
 }
@@ -80,6 +88,7 @@ static json_t *summary_as_json(tally *t, lw_session *session, const run_settings
     cli_json_set(all, "deadline_misses", json_integer((json_int_t)t->misses));
     cli_json_set(all, "configs", configs_as_json(last, t->config_samples));
     cli_json_set(all, "simulated", json_boolean(last->simulated));
+    add_promise(all, t->promise_ms, t->promise_mj);
     if (settings->per_op)
         cli_json_set(all, "layers", layers_as_json(session));
     return all;
@@ -123,6 +132,9 @@ static void print_text(tally *t, lw_session *session, const run_settings *settin
     if (last->deadline_ms > 0)
         printf("deadline    %.3f ms, missed by %zu batch(es) (%.1f%%)\n", last->deadline_ms,
                t->misses, percent(t->misses, t->batches));
+    if (t->promise_ms > 0)
+        printf("PROMISE     simulated: %.4g ms and %.4g mJ in all, by its model\n", t->promise_ms,
+               t->promise_mj);
     const char *title = "configs";
     for (size_t i = 0; settings->config && i < last->config_count; i++) {
         if (t->config_samples[i] == 0)

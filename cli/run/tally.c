@@ -27,6 +27,8 @@ void add_to_tally(tally *t, const lw_report *report, size_t correct)
     t->correct += correct;
     t->misses += report->missed;
     t->total_ms += report->ms;
+    t->promise_ms += report->promise_ms;
+    t->promise_mj += report->promise_mj;
     t->max_ms = LW_MAX(t->max_ms, report->ms);
     for (size_t i = 0; i < report->config_count; i++)
         t->config_samples[i] += report->config_samples[i];

@@ -11,6 +11,7 @@ typedef struct tally {
     size_t samples, batches, correct, misses;
     size_t *config_samples;
     double total_ms, max_ms;
+    double promise_ms, promise_mj;
     double *times;      /* of all batches, or in a very long run, of a fair sample of them */
     double baseline_ms; /* 0 if it was not measured */
 } tally;

@@ -4,6 +4,7 @@
 
 #include "leeway/config.h"
 #include "leeway/dataset.h"
+#include "leeway/emit.h"
 #include "leeway/machine.h"
 #include "leeway/model.h"
 #include "leeway/session.h"

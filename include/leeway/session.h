@@ -45,11 +45,16 @@ typedef struct lw_session_options {
     /** Receives warnings, each at most once. */
     lw_notice_fn *on_notice;
     void *context;
+    /** For the policies that draw lots, and for simulated errors. */
+    uint64_t seed;
+    /** Record every batch, in a temporary file, for lw_session_write_profile(). */
+    bool keep_profile;
 } lw_session_options;
 
-#define LW_SESSION_OPTIONS_INIT                                                                 \
-    {                                                                                           \
-        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL \
+#define LW_SESSION_OPTIONS_INIT                                                                  \
+    {                                                                                            \
+        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL, \
+            0, false                                                                             \
     }
 
 typedef struct lw_session_info {
@@ -75,6 +80,8 @@ typedef struct lw_report {
     size_t config_count;
     const char *const *config_names; /**< In file order. */
     const size_t *config_samples;    /**< How many samples each config took. */
+    /** What the model of the simulated PROMISE accelerator gives for the layers on it; else 0. */
+    double promise_ms, promise_mj;
 } lw_report;
 
 /** One layer under one config, summed over all batches so far. */
@@ -108,7 +115,10 @@ LW_API const lw_session_info *lw_session_describe(const lw_session *session);
 /** Run the named config from now on. A deadline is then only reported against. */
 LW_API lw_status lw_session_use(lw_session *session, const char *config, lw_error *err);
 
-/** Let a policy choose from now on: "deadline", the initial one, or "base", the first config. */
+/**
+ * Let a policy choose from now on: "deadline", the initial one, or one of HPVM's, which start from
+ * the first config: "base", "iterate", "adjust", "adjust_pr", "slowdown", "slowdown_pr" or "rand".
+ */
 LW_API lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_error *err);
 
 /** LW_OK if there is a policy of this name, else LW_INVALID and a list of those there are. */
@@ -140,5 +150,11 @@ LW_API lw_status lw_session_run(lw_session *session, const lw_tensor *inputs, si
 LW_API const lw_tensor *lw_session_output(const lw_session *session, size_t index);
 LW_API const lw_report *lw_session_report(const lw_session *session);
 LW_API const lw_layer *lw_session_layer(lw_session *session, size_t index);
+
+/**
+ * Write the batches so far in the form of HPVM's profile_info.txt, whole or not at all. If `path`
+ * is a folder, the file is the first profile_info_N.txt that it does not hold.
+ */
+LW_API lw_status lw_session_write_profile(lw_session *session, const char *path, lw_error *err);
 
 #endif

@@ -91,7 +91,7 @@ static lw_status try_lowering(const lw_model *model, lw_tensor *inputs, lw_probl
             return LW_OK;
     }
     lw_graph graph = {0};
-    const lw_status status = lw_model_lower(model, inputs, &graph, problems, err);
+    const lw_status status = lw_model_lower(model, inputs, &graph, NULL, problems, err);
     lw_pool_release(&graph.pool);
     return status;
 }

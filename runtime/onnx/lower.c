@@ -105,10 +105,10 @@ static lw_status lower_all(walk *w, const lw_tensor *inputs)
 }
 
 lw_status lw_model_lower(const lw_model *model, const lw_tensor *inputs, lw_graph *graph,
-                         lw_problems *problems, lw_error *err)
+                         lw_view *views, lw_problems *problems, lw_error *err)
 {
     walk w = {.model = model, .b = {.graph = graph, .err = err}, .problems = problems};
-    w.views = lw_pool_alloc(&w.scratch, model->tensor_count, sizeof *w.views);
+    w.views = views ? views : lw_pool_alloc(&w.scratch, model->tensor_count, sizeof *w.views);
     graph->input_count = model->info.inputs;
     graph->output_count = model->info.outputs;
     graph->inputs = lw_pool_alloc(&graph->pool, graph->input_count, sizeof *graph->inputs);

@@ -4,7 +4,7 @@
 
 #include "leeway/model.h"
 #include "onnx_subset.pb-c.h"
-#include "runtime/graph.h"
+#include "runtime/views.h"
 
 typedef struct lw_onnx_node {
     const LwOnnx__Node *proto;
@@ -57,9 +57,10 @@ lw_status lw_model_check(lw_model *model, lw_problems *problems, lw_error *err);
 
 /*
  * Builds the graph for one tensor per input: its shape, and its data if it is fixed. Nodes that do
- * not fit go to `problems`. The graph points into the model.
+ * not fit go to `problems`. The graph points into the model. `views`, unless NULL, gets the view of
+ * each tensor.
  */
 lw_status lw_model_lower(const lw_model *model, const lw_tensor *inputs, lw_graph *graph,
-                         lw_problems *problems, lw_error *err);
+                         lw_view *views, lw_problems *problems, lw_error *err);
 
 #endif

@@ -41,6 +41,7 @@ static void run_step(const pass *p, const lw_step *step, size_t unit, size_t uni
     }
     lw_call call = p->call;
     call.units = units;
+    call.noise_stream = run->noise_stream + p->first_unit + unit;
     call.inputs = p->space->operands;
     call.output = address_of(p, step->output, unit);
     if (!run->node_seconds && run->stretch <= 1) {
@@ -52,8 +53,7 @@ static void run_step(const pass *p, const lw_step *step, size_t unit, size_t uni
     const double start = lw_now();
     step->kernel->run(step->kernel, &call);
     const double seconds = (lw_now() - start) * LW_MAX(run->stretch, 1);
-    while (lw_now() < start + seconds)
-        continue; /* a slow core is busy too, and a sleep would overshoot */
+    lw_spin_until(start + seconds);
     if (run->node_seconds)
         book_time(step, weights, seconds, p->space->node_seconds);
 }

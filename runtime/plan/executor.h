@@ -30,8 +30,9 @@ typedef struct lw_run {
     const lw_tensor *inputs; /* of the whole batch, like the outputs */
     float *const *outputs;
     size_t first_unit, units;
-    double stretch;       /* above 1, every op is made to take that many times as long */
-    double *node_seconds; /* optional: each node adds its share of the wall time */
+    double stretch;        /* above 1, every op is made to take that many times as long */
+    double *node_seconds;  /* optional: each node adds its share of the wall time */
+    uint64_t noise_stream; /* of the batch's first unit */
 } lw_run;
 
 /* Makes room to run `plan` too. A failure leaves the executor as it was. */

@@ -1,6 +1,7 @@
 /* The kernels that a planner has made. Configs differ in few layers, so most are shared. */
 #include "base/error.h"
 #include "runtime/plan/plan.h"
+#include "tensor_ops/promise/promise.h"
 
 typedef struct lw_made_kernel {
     struct lw_made_kernel *next;
@@ -38,7 +39,7 @@ lw_status lw_planner_kernel(lw_planner *planner, size_t first_node,
                                  .coded_output = request->coded_output};
         for (size_t i = 0; i < request->op_count; i++)
             made->knobs[i] = request->ops[i].knobs;
-        LW_TRY(planner->backend->prepare(planner->backend, request, &made->kernel, err));
+        LW_TRY(lw_prepare_with_promise(planner->backend, request, &made->kernel, err));
         planner->kernels = made;
     }
     *out = made->kernel;

@@ -27,7 +27,8 @@ static size_t line_length(const planning *p, size_t first)
     size_t count = 1;
     for (; count < LW_MAX_FUSED && first + count < graph->node_count; count++) {
         const lw_node *node = &graph->nodes[first + count];
-        if (node->inputs[0] != node[-1].output || p->readers[node[-1].output] != 1 ||
+        const bool simulated = p->ops[first].knobs.swing || p->ops[first + count].knobs.swing;
+        if (simulated || node->inputs[0] != node[-1].output || p->readers[node[-1].output] != 1 ||
             !lw_shape_equal(&node->op.inputs[0].shape, &node[-1].op.output.shape))
             break;
     }
@@ -114,7 +115,7 @@ static lw_status fill_plan(planning *p, const lw_knobs *knobs)
     for (size_t i = 0; i < plan->graph->node_count; i++) {
         p->ops[i] = plan->graph->nodes[i].op;
         p->ops[i].knobs = knobs[i];
-        p->ops[i].knobs = backend->settle(backend, &p->ops[i]);
+        plan->knobs[i] = p->ops[i].knobs = backend->settle(backend, &p->ops[i]);
     }
     lw_graph_count_readers(plan->graph, p->readers);
     LW_TRY(form_steps(p));
@@ -131,6 +132,7 @@ lw_status lw_planner_plan(lw_planner *planner, const lw_knobs *knobs, const lw_p
     const lw_plan empty = {
         .graph = graph,
         .steps = lw_pool_alloc(&planner->pool, graph->node_count, sizeof(lw_step)),
+        .knobs = lw_pool_alloc(&planner->pool, graph->node_count, sizeof(lw_knobs)),
         .places = lw_pool_alloc(&planner->pool, graph->value_count, sizeof(lw_place)),
     };
     lw_pool scratch = {0};
@@ -142,7 +144,8 @@ lw_status lw_planner_plan(lw_planner *planner, const lw_knobs *knobs, const lw_p
         .coded = lw_pool_alloc(&scratch, graph->value_count, sizeof(bool)),
         .err = err,
     };
-    const bool allocated = empty.steps && empty.places && p.plan && p.ops && p.readers && p.coded;
+    const bool allocated =
+        empty.steps && empty.knobs && empty.places && p.plan && p.ops && p.readers && p.coded;
     const lw_status status = allocated ? fill_plan(&p, knobs) : lw_out_of_memory(err);
     lw_pool_release(&scratch);
     *out = status == LW_OK ? p.plan : NULL;

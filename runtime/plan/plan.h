@@ -32,6 +32,7 @@ typedef struct lw_plan {
     const lw_graph *graph;
     lw_step *steps;
     size_t step_count;
+    lw_knobs *knobs;  /* for each node, as they run */
     lw_place *places; /* for each value that is not constant */
     size_t chunk;     /* the most units in one pass */
     size_t arena_bytes, scratch_bytes, most_inputs;

@@ -66,34 +66,49 @@ static void run_config(lw_session *session, size_t config, lw_run run, bool rehe
     lw_session_config *state = &session->configs[config];
     const size_t samples = rehearsal ? 0 : run.units * session->info.granule;
     run.plan = state->plan;
-    run.node_seconds = rehearsal ? NULL : state->node_seconds;
+    run.node_seconds = rehearsal ? NULL : state->batch_seconds;
     lw_executor_run(&session->executor, &run);
     state->samples += samples;
     session->config_samples[config] += samples;
 }
 
 /* Returns whether the deadline was out of reach from the start. */
-static bool run_in_rounds(lw_session *session, lw_run run, double start)
+static bool run_in_rounds(lw_session *session, lw_run run, double start, double *control_ms)
 {
     lw_progress at = {.deadline = session->deadline_ms / 1e3,
                       .samples_left = run.units,
                       .round = session->round,
-                      .clock_hz = session->report.clock_hz};
+                      .clock_hz = session->report.clock_hz,
+                      .can_rehearse = true};
     bool out_of_reach = false;
-    lw_deadline_policy_start_batch(session->policy);
+    lw_deadline_policy_start_batch(session->deadline_policy);
     while (at.samples_left > 0) {
         at.elapsed = lw_now() - start;
-        const lw_decision decision = lw_deadline_policy_decide(session->policy, &at);
+        const lw_decision decision = lw_deadline_policy_decide(session->deadline_policy, &at);
+        *control_ms += (lw_now() - start - at.elapsed) * 1e3;
         out_of_reach |= decision.out_of_reach;
         run.units = LW_MIN(at.round, at.samples_left);
         run_config(session, decision.config, run, decision.rehearsal);
-        lw_deadline_policy_observe(session->policy, run.units, lw_now() - start - at.elapsed);
+        lw_deadline_policy_observe(session->deadline_policy, run.units,
+                                   lw_now() - start - at.elapsed);
         if (!decision.rehearsal) {
             run.first_unit += run.units;
             at.samples_left -= run.units;
         }
     }
     return out_of_reach;
+}
+
+/* HPVM's policies decide between batches. Gives the milliseconds that this took. */
+static double choose_next_config(lw_session *session)
+{
+    const double start = lw_now();
+    const lw_report *report = &session->report;
+    const lw_batch_outcome last = {session->config, report->ms, report->deadline_ms,
+                                   report->clock_hz};
+    if (session->options.configs)
+        session->config = lw_walker_next(&session->walker, session->policy, &last);
+    return (lw_now() - start) * 1e3;
 }
 
 lw_status lw_session_run(lw_session *session, const lw_tensor *inputs, size_t input_count,
@@ -112,18 +127,23 @@ lw_status lw_session_run(lw_session *session, const lw_tensor *inputs, size_t in
     memset(session->config_samples, 0, report->config_count * sizeof *session->config_samples);
     run.stretch = report->simulated ? session->clock.highest_hz / report->clock_hz : 1;
 
+    run.noise_stream = session->noise_stream;
+    session->noise_stream += run.units;
+
     bool out_of_reach = false;
-    if (session->fixed_config == LW_NONE && session->deadline_ms > 0)
-        out_of_reach = run_in_rounds(session, run, start);
+    double control_ms = 0;
+    if (session->policy == LW_POLICY_DEADLINE && session->deadline_ms > 0)
+        out_of_reach = run_in_rounds(session, run, start, &control_ms);
     else
-        run_config(session, session->fixed_config == LW_NONE ? 0 : session->fixed_config, run,
-                   false);
+        run_config(session, session->config, run, false);
     for (size_t i = 0; i < session->graph.output_count; i++)
         if (!session->graph.outputs[i].is_constant)
             session->outputs[i].shape = stacked(&session->graph.outputs[i].shape, run.units);
     session->has_results = true;
     report->ms = (lw_now() - start) * 1e3;
     report->missed = report->deadline_ms > 0 && report->ms > report->deadline_ms;
+    control_ms += choose_next_config(session);
+    lw_session_account(session, control_ms);
 
     if (out_of_reach && report->missed && !session->warned_of_deadline) {
         session->warned_of_deadline = true;
@@ -160,7 +180,7 @@ const lw_layer *lw_session_layer(lw_session *session, size_t index)
     const lw_graph *graph = &session->graph;
     for (size_t config = 0; config < session->report.config_count; config++) {
         const lw_session_config *state = &session->configs[config];
-        if (!state->node_seconds || state->samples == 0)
+        if (!session->options.time_layers || state->samples == 0)
             continue;
         if (index >= graph->node_count) {
             index -= graph->node_count;

@@ -97,8 +97,8 @@ static lw_status make_policy(lw_session *session, lw_candidate *candidates, lw_e
     LW_TRY(time_in_turn(session, candidates, count, session->round, 0.5, err));
     for (size_t i = 0; i < count; i++)
         candidates[i].seconds /= (double)session->round;
-    return lw_deadline_policy_create(candidates, count, session->clock.highest_hz, &session->policy,
-                                     err);
+    return lw_deadline_policy_create(candidates, count, session->clock.highest_hz,
+                                     &session->deadline_policy, err);
 }
 
 lw_status lw_session_calibrate(lw_session *session, lw_error *err)

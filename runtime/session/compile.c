@@ -75,7 +75,7 @@ static lw_status build_graph(lw_session *session, const lw_tensor *settled, size
         if (inputs[i].shape.rank > 0 && inputs[i].shape.dims[0] < 0)
             inputs[i].shape.dims[0] = (int64_t)free_size;
     lw_problems problems = {.model = model};
-    LW_TRY(lw_model_lower(model, inputs, graph, &problems, err));
+    LW_TRY(lw_model_lower(model, inputs, graph, NULL, &problems, err));
     LW_TRY(lw_problems_status(&problems, err));
     LW_TRY(lw_simplify(graph, err));
     return lw_graph_separate_outputs(graph, err);

@@ -33,12 +33,12 @@ static lw_status check_groups(const lw_session *session, const lw_config *config
         if (node->op.kind != LW_OP_CONV || node->op.conv.groups == 1)
             continue;
         const lw_config_op *op = op_at(config, node->site);
-        if (op && op->knobs.skip != LW_SKIP_NOTHING)
-            return lw_fail(err, LW_INVALID,
-                           "%s:%zu: perforation and sampling need an ungrouped convolution, but "
-                           "'%s' has %zu groups",
-                           session->options.configs->path, op->line, node->name,
-                           node->op.conv.groups);
+        if (op && (op->knobs.skip != LW_SKIP_NOTHING || op->knobs.swing))
+            return lw_fail(
+                err, LW_INVALID,
+                "%s:%zu: perforation, sampling and PROMISE need an ungrouped convolution, but "
+                "'%s' has %zu groups",
+                session->options.configs->path, op->line, node->name, node->op.conv.groups);
     }
     return LW_OK;
 }
@@ -67,8 +67,14 @@ static void read_knobs(lw_session *session, const lw_config *config, lw_knobs *k
 {
     for (size_t i = 0; i < session->graph.node_count; i++) {
         const lw_config_op *op = op_at(config, session->graph.nodes[i].site);
-        if (op)
-            knobs[i] = op->knobs;
+        if (!op)
+            continue;
+        knobs[i] = op->knobs;
+        if (op->knobs.swing && !session->warned_of_promise)
+            lw_session_notify(session,
+                              "%s:%zu: PROMISE is simulated, in its results, time and energy",
+                              session->options.configs->path, op->line);
+        session->warned_of_promise |= op->knobs.swing != 0;
     }
     for (size_t i = 0; i < config->op_count && !session->warned_of_gpu; i++) {
         session->warned_of_gpu = config->ops[i].on_gpu;
@@ -84,10 +90,13 @@ lw_status lw_session_plan(lw_session *session, size_t config, lw_error *err)
     if (state->plan)
         return LW_OK;
     const size_t nodes = session->graph.node_count;
-    if (session->options.time_layers)
+    const bool timed = session->options.time_layers || session->options.keep_profile;
+    if (timed) {
         state->node_seconds = lw_pool_alloc(&session->pool, nodes, sizeof(double));
+        state->batch_seconds = lw_pool_alloc(&session->pool, nodes, sizeof(double));
+    }
     lw_knobs *knobs = lw_pool_alloc(&session->pool, nodes, sizeof *knobs);
-    if (!knobs || (session->options.time_layers && !state->node_seconds))
+    if (!knobs || (timed && !(state->node_seconds && state->batch_seconds)))
         return lw_out_of_memory(err);
     if (session->options.configs)
         read_knobs(session, &session->options.configs->configs[config], knobs);

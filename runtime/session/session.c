@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/arith.h"
 #include "base/options.h"
+#include "base/random.h"
 #include "runtime/machine.h"
 #include "sched/host_memory.h"
 #include "sched/openmp_team.h"
@@ -70,6 +70,10 @@ static lw_status set_up(lw_session *session, lw_error *err)
     LW_TRY(lw_session_compile(session, err));
     LW_TRY(lw_session_check_configs(session, err));
     LW_TRY(allocate_results(session, err));
+    if (options->keep_profile)
+        LW_TRY(lw_profile_open(&session->profile, err));
+    if (options->configs)
+        session->walker = lw_walker_start(options->configs, options->max_loss, options->seed);
 
     session->info.kernels = session->planner.backend->name;
     for (size_t i = 0; i < session->graph.node_count; i++)
@@ -94,7 +98,7 @@ lw_status lw_session_create(const lw_model *model, const lw_session_options *opt
     session->pool.allocator = &lw_host_allocator;
     session->model = model;
     session->options = merged;
-    session->fixed_config = LW_NONE;
+    session->noise_stream = lw_random_bits(&merged.seed);
     const lw_status status = set_up(session, err);
     if (status == LW_OK)
         *out = session;
@@ -107,7 +111,8 @@ void lw_session_destroy(lw_session *session)
 {
     if (!session)
         return;
-    lw_deadline_policy_destroy(session->policy);
+    lw_profile_close(&session->profile);
+    lw_deadline_policy_destroy(session->deadline_policy);
     lw_executor_release(&session->executor);
     lw_planner_release(&session->planner);
     lw_pool_release(&session->graph.pool);
@@ -120,15 +125,25 @@ const lw_session_info *lw_session_describe(const lw_session *session)
     return &session->info;
 }
 
-/* Prepares what the new settings need before it takes them on. */
-static lw_status change_settings(lw_session *session, size_t fixed_config, double deadline_ms,
-                                 lw_error *err)
+static lw_status prepare_walker(lw_session *session, lw_policy policy, lw_error *err)
 {
-    if (fixed_config != LW_NONE)
-        LW_TRY(lw_session_plan(session, fixed_config, err));
-    else if (deadline_ms > 0 && !session->policy)
+    const lw_config_file *file = session->options.configs;
+    for (size_t i = 0; i < session->walker.points; i++)
+        LW_TRY(lw_session_plan(session, lw_front_point(file, LW_FRONT_SPEEDUP, i)->index, err));
+    return lw_walker_prepare(&session->walker, policy, &session->pool, err);
+}
+
+/* Prepares what the new settings need before it takes them on. */
+static lw_status change_settings(lw_session *session, lw_policy policy, size_t config,
+                                 double deadline_ms, lw_error *err)
+{
+    LW_TRY(lw_session_plan(session, config, err));
+    if (policy == LW_POLICY_DEADLINE && deadline_ms > 0 && !session->deadline_policy)
         LW_TRY(lw_session_calibrate(session, err));
-    session->fixed_config = fixed_config;
+    if (policy != LW_POLICY_DEADLINE && policy != LW_POLICY_BASE)
+        LW_TRY(prepare_walker(session, policy, err));
+    session->policy = policy;
+    session->config = config;
     session->deadline_ms = deadline_ms;
     return LW_OK;
 }
@@ -138,7 +153,7 @@ lw_status lw_session_use(lw_session *session, const char *config, lw_error *err)
     const size_t count = session->report.config_count;
     for (size_t i = 0; i < count; i++)
         if (strcmp(session->config_names[i], config) == 0)
-            return change_settings(session, i, session->deadline_ms, err);
+            return change_settings(session, LW_POLICY_BASE, i, session->deadline_ms, err);
     const lw_config_file *file = session->options.configs;
     lw_error_set(err, "%s has no config '%s'; it has", file ? file->path : "the session", config);
     for (size_t i = 0; i < count; i++)
@@ -148,21 +163,19 @@ lw_status lw_session_use(lw_session *session, const char *config, lw_error *err)
 
 lw_status lw_policy_check(const char *policy, lw_error *err)
 {
-    if (strcasecmp(policy, "base") == 0 || strcasecmp(policy, "deadline") == 0)
-        return LW_OK;
-    return lw_fail(err, LW_INVALID, "'%s' is not among the policies: deadline, base", policy);
+    return lw_policy_named(policy, &(lw_policy){0}, err);
 }
 
 lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_error *err)
 {
-    LW_TRY(lw_policy_check(policy, err));
-    return change_settings(session, strcasecmp(policy, "base") == 0 ? 0 : LW_NONE,
-                           session->deadline_ms, err);
+    lw_policy named = LW_POLICY_BASE;
+    LW_TRY(lw_policy_named(policy, &named, err));
+    return change_settings(session, named, 0, session->deadline_ms, err);
 }
 
 lw_status lw_session_set_deadline(lw_session *session, double ms, lw_error *err)
 {
     if (!(ms >= 0 && isfinite(ms)))
         return lw_fail(err, LW_INVALID, "a deadline of %g ms is not a time", ms);
-    return change_settings(session, session->fixed_config, ms, err);
+    return change_settings(session, session->policy, session->config, ms, err);
 }

@@ -6,15 +6,18 @@
 #include "controller/clock_trace.h"
 #include "controller/config_file.h"
 #include "controller/deadline_policy.h"
+#include "controller/policies.h"
+#include "controller/profile.h"
 #include "leeway/session.h"
 #include "runtime/plan/executor.h"
 #include "tensor_ops/cpu/cpu.h"
 
 /* What a session keeps for each config. */
 typedef struct lw_session_config {
-    const lw_plan *plan;  /* NULL until it may be needed */
-    double *node_seconds; /* with `time_layers`, once it has a plan */
-    size_t samples;       /* in all batches */
+    const lw_plan *plan; /* NULL until it may be needed */
+    /* For each node, if layers are timed: in all batches, and in the one that is running. */
+    double *node_seconds, *batch_seconds;
+    size_t samples; /* in all batches */
 } lw_session_config;
 
 struct lw_session {
@@ -32,11 +35,15 @@ struct lw_session {
 
     lw_clock_trace clock;
     double deadline_ms;
-    size_t fixed_config;        /* LW_NONE while the deadline policy chooses */
-    lw_deadline_policy *policy; /* made when it is first needed */
-    size_t round;               /* the units between two of its decisions */
-    bool warned_of_gpu, warned_of_deadline;
+    lw_policy policy;
+    size_t config; /* for the next batch, unless the deadline policy chooses */
+    lw_walker walker;
+    lw_deadline_policy *deadline_policy; /* made when it is first needed */
+    size_t round;                        /* the units between two of its decisions */
+    bool warned_of_gpu, warned_of_promise, warned_of_deadline;
 
+    lw_profile profile;
+    uint64_t noise_stream;
     size_t batches;
     bool has_results;
     float **output_data;
@@ -58,6 +65,9 @@ lw_status lw_session_plan(lw_session *session, size_t config, lw_error *err);
 
 /* calibrate.c: plans and times every allowed config, and makes the policy. */
 lw_status lw_session_calibrate(lw_session *session, lw_error *err);
+
+/* accounts.c: after each batch. */
+void lw_session_account(lw_session *session, double control_ms);
 
 LW_PRINTF(2) void lw_session_notify(const lw_session *session, const char *format, ...);
 

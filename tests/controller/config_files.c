@@ -39,7 +39,7 @@ static void untidy_files_read_like_tidy_ones(void **state)
     assert_true(config->further_count == 2 && config->further_figures[1] == 8);
     assert_int_equal(config->op_count, 3);
     assert_true(
-        lw_knobs_equal(&config->ops[0].knobs, &(lw_knobs){LW_INT8, LW_PERFORATE_ROWS, 3, 0, 0}));
+        lw_knobs_equal(&config->ops[0].knobs, &(lw_knobs){LW_INT8, LW_PERFORATE_ROWS, 3, 0, 0, 0}));
     assert_true(config->ops[1].on_gpu && !config->ops[2].on_gpu && config->ops[2].line == 8);
     lw_config_destroy(file);
 }

@@ -8,8 +8,10 @@
 enum { EXACT, MILD, POOR, FAST, CONFIGS };
 
 /* POOR lies above the hull: a mix of its neighbours is as fast, and loses less. */
-static const lw_candidate candidates[CONFIGS] = {
-    {EXACT, 0, 1e-3}, {MILD, 0.5, 0.7e-3}, {POOR, 3.5, 0.6e-3}, {FAST, 4, 0.4e-3}};
+static const lw_candidate candidates[CONFIGS] = {{EXACT, 0, 1e-3, false},
+                                                 {MILD, 0.5, 0.7e-3, false},
+                                                 {POOR, 3.5, 0.6e-3, false},
+                                                 {FAST, 4, 0.4e-3, false}};
 
 typedef struct machine {
     lw_deadline_policy *policy;
@@ -45,7 +47,7 @@ static outcome run_batches(machine *m, size_t count)
 {
     outcome o = {0};
     while (count-- > 0) {
-        lw_progress at = {m->deadline, 0, m->batch, m->round, m->clock * 1e9};
+        lw_progress at = {m->deadline, 0, m->batch, m->round, m->clock * 1e9, true};
         lw_deadline_policy_start_batch(m->policy);
         while (at.samples_left > 0) {
             const lw_decision decision = lw_deadline_policy_decide(m->policy, &at);

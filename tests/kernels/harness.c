@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tensor_ops/promise/promise.h"
+
 enum { GUARD_BYTES = 256, GUARD = 0xff /* NaN, so that reading stale memory shows too */ };
 
 int run_for_each_isa(const struct CMUnitTest *tests, size_t count)
@@ -95,7 +97,7 @@ float *run_trial(const lw_backend *backend, const trial *t, int workers)
     const lw_kernel_request request = {ops,  t->op_count,     t->units,
                                        NULL, t->coded_inputs, t->coded_output};
     lw_kernel *kernel = NULL;
-    assert_ok(backend->prepare(backend, &request, &kernel, &last_error));
+    assert_ok(lw_prepare_with_promise(backend, &request, &kernel, &last_error));
     kernel->unit_cost = 1e9; /* so that even a small op is shared out */
 
     const size_t bytes = output_count(t) * sizeof(float);

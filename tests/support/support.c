@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 lw_error last_error;
 
@@ -80,6 +81,22 @@ const char *write_scratch_file(const char *name, const void *data, size_t size)
 const char *write_scratch_text(const char *name, const char *text)
 {
     return write_scratch_file(name, text, strlen(text));
+}
+
+void enter_scratch_folder(void)
+{
+    write_scratch_text("empty", "");
+    assert_int_equal(chdir(scratch_folder), 0);
+}
+
+const char *read_text(const char *path)
+{
+    enum { MOST = 1 << 16 };
+    char *text = test_alloc(MOST, 1);
+    FILE *file = fopen(path, "rbe");
+    if (!file || fread(text, 1, MOST, file) == MOST || fclose(file) != 0)
+        fail_msg("cannot read %s", path);
+    return text;
 }
 
 void require_test_data(void)

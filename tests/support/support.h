@@ -42,6 +42,12 @@ LW_PRINTF(1) char *test_text(const char *format, ...);
 const char *write_scratch_file(const char *name, const void *data, size_t size);
 const char *write_scratch_text(const char *name, const char *text);
 
+/* Makes that folder the working one. */
+void enter_scratch_folder(void);
+
+/* The whole of a short file. */
+const char *read_text(const char *path);
+
 /* Ends the program with CTest's status for a skip, unless LEEWAY_TEST_DATA is set. */
 void require_test_data(void);
 const char *test_data_path(const char *name);

@@ -1,0 +1,19 @@
+/* Settings that come as text, from a flag or from the environment. NULL text changes nothing. */
+#ifndef LW_BASE_SETTINGS_H
+#define LW_BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "leeway/status.h"
+
+typedef struct lw_deadline {
+    double value;     /* 0 for none */
+    bool is_relative; /* a factor on the baseline's time, and not milliseconds */
+} lw_deadline;
+
+lw_status lw_parse_deadline(const char *text, lw_deadline *inout, lw_error *err);
+lw_status lw_parse_max_loss(const char *text, double *inout, lw_error *err);
+lw_status lw_parse_seed(const char *text, uint64_t *inout, lw_error *err);
+
+#endif

@@ -1,0 +1,140 @@
+/* leeway emit: a model as a program for HPVM's tensor runtime, with its samples as raw files. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "base/file.h"
+#include "base/tensor.h"
+#include "base/text.h"
+#include "cli/run/feeds.h"
+#include "cli/run/labels.h"
+
+typedef struct job {
+    const cli_arguments *arguments;
+    const char *folder;
+    int64_t batch;
+    lw_model *model;
+    feeds feeds;
+    lw_dataset *labels;
+    lw_new_file input_file, label_file;
+    float *sample;
+} job;
+
+/* Beside the command in a build folder, or where it is installed relative to the command. */
+static const char *find_package_folder(char *folder)
+{
+    static const char *const places[] = {".", LW_PACKAGE_FOLDER_FROM_COMMAND};
+    char command[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", command, sizeof command - 1) < 0)
+        return NULL;
+    for (size_t i = 0; i < LW_COUNT(places); i++) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%.*s%s/tensor_runtime%s.pc",
+                 (int)(basename(command) - command), command, places[i],
+                 i == 0 ? "-uninstalled" : "");
+        if (realpath(path, folder)) {
+            *strrchr(folder, '/') = '\0';
+            return folder;
+        }
+    }
+    return NULL;
+}
+
+static lw_status open_in_folder(const job *j, const char *name, lw_new_file *file, lw_error *err)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", j->folder, name);
+    return lw_new_file_open(file, path, err);
+}
+
+static lw_status write_samples(job *j, lw_error *err)
+{
+    const lw_shape *shape = &j->feeds.list->shape;
+    const size_t size = lw_shape_span(shape, 1, shape->rank);
+    j->sample = calloc(LW_MAX(size, 1), sizeof *j->sample);
+    if (!j->sample)
+        return lw_out_of_memory(err);
+    LW_TRY(open_in_folder(j, "input.bin", &j->input_file, err));
+    if (j->labels)
+        LW_TRY(open_in_folder(j, "labels.bin", &j->label_file, err));
+    for (size_t i = 0; i < j->feeds.samples; i++) {
+        LW_TRY(read_feeds(&j->feeds, i, 1, err));
+        lw_tensor_to_floats(j->feeds.tensors, 0, size, j->sample);
+        fwrite(j->sample, sizeof *j->sample, size, j->input_file.stream);
+        uint32_t label = 0;
+        if (j->labels) {
+            LW_TRY(read_label(j->labels, cli_value(j->arguments, "labels"), i, &label, err));
+            fwrite(&label, sizeof label, 1, j->label_file.stream);
+        }
+    }
+    LW_TRY(lw_new_file_commit(&j->input_file, err));
+    return j->labels ? lw_new_file_commit(&j->label_file, err) : LW_OK;
+}
+
+static lw_status emit(job *j, lw_error *err)
+{
+    const bool has_input = cli_value(j->arguments, "input") != NULL;
+    const char *labels = cli_value(j->arguments, "labels");
+    LW_TRY(cli_load_model(cli_nth(j->arguments, NULL, 0), &j->model, err));
+    if (has_input)
+        LW_TRY(open_feeds(&j->feeds, j->arguments, j->model, err));
+    if (labels)
+        LW_TRY(open_labels(labels, j->feeds.samples, &j->labels, err));
+
+    char package_folder[PATH_MAX];
+    lw_emit_options options = LW_EMIT_OPTIONS_INIT;
+    options.package_folder = find_package_folder(package_folder);
+    const lw_port *port = lw_model_input(j->model, 0);
+    lw_shape shape = {0};
+    if (port) {
+        shape = has_input ? j->feeds.list->shape : port->shape;
+        shape.dims[0] = j->batch ? j->batch : port->shape.dims[0];
+        options.input = &shape;
+    }
+    LW_TRY(lw_model_emit(j->model, j->folder, &options, err));
+    if (has_input)
+        LW_TRY(write_samples(j, err));
+    printf("Build it with 'make -C %s', and run %s/network%s.\n", j->folder, j->folder,
+           has_input ? "" : " once its raw float32 samples are in input.bin there");
+    return LW_OK;
+}
+
+static int run(const cli_arguments *arguments)
+{
+    job j = {.arguments = arguments, .folder = cli_value(arguments, "output")};
+    const char *batch = cli_value(arguments, "batch");
+    if (!j.folder)
+        return cli_usage_error(arguments->command, "-o DIR is missing");
+    if (cli_value(arguments, "labels") && !cli_value(arguments, "input"))
+        return cli_usage_error(arguments->command, "--labels needs --input");
+    if (batch && !lw_parse_integer(batch, 1, INT32_MAX, &j.batch))
+        return cli_usage_error(arguments->command, "--batch is not a positive whole number");
+    lw_error err;
+    const int status = cli_finish(emit(&j, &err), &err);
+    free(j.sample);
+    lw_new_file_discard(&j.input_file);
+    lw_new_file_discard(&j.label_file);
+    lw_dataset_close(j.labels);
+    close_feeds(&j.feeds);
+    lw_model_destroy(j.model);
+    return status;
+}
+
+const cli_command cli_emit = {
+    .name = "emit",
+    .synopsis = "MODEL [--input X --labels Y] [--batch N] -o DIR",
+    .summary = "Write a model as a C program for HPVM's tensor runtime.",
+    .flags =
+        (const cli_flag[]){
+            {"output", "DIR", "the folder for main.c, its Makefile, config and weights", 'o'},
+            {"input", "FILE", "samples, which become input.bin", 'i'},
+            {"labels", "FILE", "their labels, which become labels.bin", 0},
+            {"batch", "N", "the program's default (default: the model's own, else 32)", 'b'},
+            {0},
+        },
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

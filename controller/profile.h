@@ -1,0 +1,36 @@
+/* HPVM's profile_info.txt. It collects in a temporary file, so memory stays flat. */
+#ifndef LW_CONTROLLER_PROFILE_H
+#define LW_CONTROLLER_PROFILE_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "controller/config_file.h"
+
+typedef struct lw_spending {
+    double ms, mj;
+} lw_spending;
+
+/* A zeroed profile is closed, and ignores what it is given. */
+typedef struct lw_profile {
+    FILE *spool;
+    off_t complete_bytes; /* up to the end of the last iteration */
+    size_t iterations;
+    bool in_iteration, simulated;
+    lw_spending compute, total_compute, total_control;
+} lw_profile;
+
+lw_status lw_profile_open(lw_profile *profile, lw_error *err);
+void lw_profile_close(lw_profile *profile);
+
+/* `type` is an op of a config file. Under PROMISE, `spent` is the model's, and is marked so. */
+void lw_profile_add_op(lw_profile *profile, const char *type, const lw_knobs *knobs,
+                       lw_spending spent);
+
+/* `simulated_hz` is 0 without a simulated clock. */
+void lw_profile_end_iteration(lw_profile *profile, double control_ms, double simulated_hz);
+
+/* If `path` is a folder, to the first profile_info_N.txt in it that does not exist. */
+lw_status lw_profile_write(lw_profile *profile, const char *path, lw_error *err);
+
+#endif

@@ -1,0 +1,1 @@
+/* HPVM's clients include this file, and need nothing from it. */

@@ -1,0 +1,58 @@
+/* The helpers with which HPVM's programs read their files and score their results, for C and C++.
+ */
+#ifndef LEEWAY_HPVM_TENSOR_UTILS_H
+#define LEEWAY_HPVM_TENSOR_UTILS_H
+
+/* Clients count on getting these from here. */
+#include <assert.h>
+#include <getopt.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef __cplusplus
+#if defined(__has_include)
+#if __has_include(<bits/stdc++.h>)
+#include <bits/stdc++.h>
+#endif
+#endif
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <sstream>
+#include <string>
+#include <vector>
+#endif
+
+#include "tensor_runtime.h"
+
+/* Files hold raw fp32, uint8 or uint32. One that is missing or short aborts. The caller frees
+ * labels. */
+HPVM_API Tensor *readTrainedWeights(const char *path, int type, long n, long c, long h, long w);
+HPVM_API Tensor *readInputBatch(const char *path, long type, long start, long end, long c, long h,
+                                long w);
+HPVM_API uint8_t *readLabels(const char *path, int count);
+HPVM_API uint32_t *readLabels3(const char *path, int count);
+HPVM_API uint32_t *readLabelsBatch3(const char *path, int start, int end);
+
+/* Top-1 in percent, which also goes to final_accuracy. */
+HPVM_API float computeAccuracy3(uint32_t *labels, void *result);
+
+/* The first writes final_accuracy; the second, all that the first was given, to run_accuracies.txt.
+ */
+HPVM_API void dumpFinalAccuracy(float accuracy);
+HPVM_API void dumpExecutionAccuracies(void);
+
+HPVM_API void fillTensorWithVal(void *tensor, float value);
+HPVM_API void fillWithOnesAndTwos(void *tensor); /* the first half, and the rest */
+HPVM_API void printTensorValues(void *tensor);
+
+#endif

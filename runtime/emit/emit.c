@@ -1,0 +1,128 @@
+/* The files of an emitted program. */
+#include "leeway/emit.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/options.h"
+#include "runtime/emit/program.h"
+
+enum { DEFAULT_BATCH = 32 };
+
+static lw_status make_folder(const char *path, lw_error *err)
+{
+    return mkdir(path, 0777) == 0 || errno == EEXIST ? LW_OK : lw_fail_errno(err, path, "create");
+}
+
+static lw_status join(char *path, const char *folder, const char *name, lw_error *err)
+{
+    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX
+               ? LW_OK
+               : lw_fail(err, LW_IO, "%s: the path is too long", folder);
+}
+
+static lw_status open_in(lw_new_file *file, const char *folder, const char *name, lw_error *err)
+{
+    char path[PATH_MAX];
+    LW_TRY(join(path, folder, name, err));
+    return lw_new_file_open(file, path, err);
+}
+
+static lw_status write_weights(const lw_program *program, const char *folder, lw_error *err)
+{
+    char path[PATH_MAX];
+    LW_TRY(join(path, folder, "weights", err));
+    LW_TRY(make_folder(path, err));
+    for (size_t i = 0; i < program->variable_count; i++) {
+        const lw_variable *variable = &program->variables[i];
+        if (!variable->data)
+            continue;
+        char name[32];
+        lw_new_file file;
+        snprintf(name, sizeof name, "w%zu.bin", i);
+        LW_TRY(open_in(&file, path, name, err));
+        fwrite(variable->data, sizeof(float), lw_shape_count(&variable->shape), file.stream);
+        LW_TRY(lw_new_file_commit(&file, err));
+    }
+    return LW_OK;
+}
+
+static void print_makefile(FILE *stream, const char *package_folder)
+{
+    /* A path that make or the shell would take apart is left for the user to give. */
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-";
+    const bool usable = package_folder && package_folder[strspn(package_folder, plain)] == '\0';
+    fprintf(
+        stream,
+        "# If Leeway's tensor runtime is not found, add the folder of tensor_runtime.pc to "
+        "PKG_CONFIG_PATH.\n"
+        "RUNTIME = $(shell PKG_CONFIG_PATH=\"$(PKG_CONFIG_PATH)%s%s\" pkg-config $(1) "
+        "tensor_runtime)\n"
+        "CLANG = clang\nLLC = llc\nCFLAGS = -O2\n\n"
+        "network: main.c\n"
+        "\t$(CC) $(CFLAGS) $(call RUNTIME,--cflags) $< $(LDFLAGS) $(call RUNTIME,--libs) -o $@\n\n"
+        "# The same by way of LLVM IR, as HPVM's compiler goes.\n"
+        "network-llvm: main.c\n"
+        "\t$(CLANG) $(CFLAGS) $(call RUNTIME,--cflags) -S -emit-llvm $< -o main.ll\n"
+        "\t$(LLC) -relocation-model=pic -filetype=obj main.ll -o main.o\n"
+        "\t$(CC) main.o $(LDFLAGS) $(call RUNTIME,--libs) -o $@\n",
+        usable ? ":" : "", usable ? package_folder : "");
+}
+
+static lw_status write_files(const lw_program *program, const char *folder, size_t batch,
+                             const lw_emit_options *options, lw_error *err)
+{
+    char absolute[PATH_MAX];
+    LW_TRY(make_folder(folder, err));
+    if (!realpath(folder, absolute))
+        return lw_fail_errno(err, folder, "open");
+    LW_TRY(write_weights(program, folder, err));
+    lw_new_file file;
+    LW_TRY(open_in(&file, folder, "config.txt", err));
+    lw_print_config(file.stream, program);
+    LW_TRY(lw_new_file_commit(&file, err));
+    LW_TRY(open_in(&file, folder, "Makefile", err));
+    print_makefile(file.stream, options->package_folder);
+    LW_TRY(lw_new_file_commit(&file, err));
+    LW_TRY(open_in(&file, folder, "main.c", err));
+    lw_print_source(file.stream, program, absolute, batch);
+    return lw_new_file_commit(&file, err);
+}
+
+lw_status lw_model_emit(const lw_model *model, const char *folder, const lw_emit_options *options,
+                        lw_error *err)
+{
+    lw_emit_options merged = LW_EMIT_OPTIONS_INIT;
+    LW_TRY(lw_options_merge(&merged, options, err));
+    const lw_model_info *info = &model->info;
+    if (info->inputs != 1 || info->outputs != 1 || model->inputs->is_parameter)
+        return lw_fail(err, LW_UNSUPPORTED,
+                       "%s: an HPVM program has one input and one output, not %zu and %zu",
+                       info->path, info->inputs, info->outputs);
+    const lw_shape *declared = &model->inputs->shape;
+    lw_shape shape = merged.input ? *merged.input : *declared;
+    const size_t batch =
+        shape.rank > 0 && shape.dims[0] > 0 ? (size_t)shape.dims[0] : DEFAULT_BATCH;
+    /* The calls take any number of samples. Two show whether the model keeps them apart. */
+    shape.dims[0] = declared->rank > 0 && declared->dims[0] > 0 ? declared->dims[0] : 2;
+    if (shape.rank < 1 || shape.rank > 4 || lw_shape_check(&shape, NULL) != LW_OK)
+        return lw_fail(err, LW_INVALID,
+                       "%s: its input is %s, but 1 to 4 known sizes are needed; give a sample",
+                       info->path, lw_shape_text(merged.input ? merged.input : declared).text);
+
+    lw_error cause;
+    lw_graph graph = {0};
+    lw_program program = {0};
+    lw_status status = lw_translate(model, &shape, &graph, &program, &cause);
+    if (status == LW_OK)
+        status = write_files(&program, folder, batch, &merged, &cause);
+    if (status != LW_OK)
+        lw_error_set(err, "%s", cause.message);
+    lw_pool_release(&program.pool);
+    lw_pool_release(&graph.pool);
+    return status;
+}

@@ -1,0 +1,145 @@
+/* Starting and stopping the runtime and its controller. */
+#include "runtime/hpvm/control.h"
+
+#include <float.h>
+
+#include "base/text.h"
+
+hpvm_control hpvm_controller;
+
+static void release(void)
+{
+    hpvm_control *c = &hpvm_controller;
+    lw_profile_close(&c->profile);
+    lw_deadline_policy_destroy(c->deadline_policy);
+    lw_config_destroy(c->file);
+    lw_pool_release(&c->pool);
+    *c = (hpvm_control){0};
+    hpvm.stretch = hpvm.batch_start = 0;
+}
+
+void hpvm_set_clock(void)
+{
+    const lw_clock_trace *clock = &hpvm_controller.clock;
+    hpvm.stretch =
+        clock->count ? clock->highest_hz / lw_clock_trace_hz(clock, hpvm_controller.batches) : 0;
+}
+
+static void read_environment(hpvm_control *c)
+{
+    const char *policy = lw_environment("LEEWAY_POLICY");
+    const char *clock = lw_environment("LEEWAY_CLOCK");
+    c->max_loss = DBL_MAX;
+    hpvm_check(lw_parse_deadline(lw_environment("LEEWAY_DEADLINE"), &c->deadline, &hpvm_error));
+    hpvm_check(lw_parse_max_loss(lw_environment("LEEWAY_MAX_LOSS"), &c->max_loss, &hpvm_error));
+    c->policy = c->deadline.value > 0 ? LW_POLICY_DEADLINE : LW_POLICY_BASE;
+    if (policy)
+        hpvm_check(lw_policy_named(policy, &c->policy, &hpvm_error));
+    if (c->policy == LW_POLICY_DEADLINE && c->deadline.value == 0)
+        hpvm_fail("the deadline policy needs LEEWAY_DEADLINE");
+    if (clock)
+        hpvm_check(lw_clock_trace_load(&c->pool, clock, &c->clock, &hpvm_error));
+    c->switches = c->policy != LW_POLICY_BASE;
+    c->deadline_ms = c->deadline.is_relative ? 0 : c->deadline.value;
+}
+
+void llvm_hpvm_initializeRuntimeController(const char *config_path)
+{
+    hpvm.call = __func__;
+    if (!config_path)
+        hpvm_fail("the path is NULL");
+    hpvm_control *c = &hpvm_controller;
+    lw_pool pool = {0};
+    const char *path = hpvm_need(lw_pool_string(&pool, config_path));
+    release();
+    c->pool = pool;
+    c->path = path;
+    read_environment(c);
+    hpvm_set_clock();
+    hpvm.generation++;
+    c->file_status = lw_config_load(path, &c->file, &c->file_error);
+    if (c->file)
+        c->walker = lw_walker_start(c->file, c->max_loss, hpvm_seed());
+    hpvm_check(lw_profile_open(&c->profile, &hpvm_error));
+}
+
+const lw_config_file *hpvm_config_file(void)
+{
+    if (hpvm_controller.file_status != LW_OK)
+        hpvm_fail("%s", hpvm_controller.file_error.message);
+    return hpvm_controller.file;
+}
+
+void llvm_hpvm_clearRuntimeController(void)
+{
+    hpvm.call = __func__;
+    hpvm_control *c = &hpvm_controller;
+    const char *path = lw_environment("LEEWAY_PROFILE");
+    if (c->profile.iterations > 0)
+        hpvm_check(lw_profile_write(&c->profile, path ? path : "profile_info.txt", &hpvm_error));
+    if (c->judged > 0)
+        hpvm_notice("%zu of %zu batches missed the deadline of %.3f ms%s", c->misses, c->judged,
+                    c->deadline_ms, c->clock.count ? " (simulated clock)" : "");
+    release();
+}
+
+void llvm_hpvm_initTensorRt(int gpu)
+{
+    (void)gpu;
+    if (hpvm_controller.cleaned_up && hpvm_controller.path)
+        llvm_hpvm_initializeRuntimeController(hpvm_controller.path);
+    else if (hpvm_controller.cleaned_up)
+        release();
+}
+
+void llvm_hpvm_initApproxhpvmRt(int gpu)
+{
+    llvm_hpvm_initTensorRt(gpu);
+}
+
+/* A tuner reads final_accuracy and rewrites the config meanwhile, so this touches neither. */
+void llvm_hpvm_cleanupApproxhpvmRt(void)
+{
+    hpvm_controller.cleaned_up = true;
+    hpvm_stop();
+}
+
+void llvm_hpvm_cleanupTensorRt(void)
+{
+    llvm_hpvm_cleanupApproxhpvmRt();
+    dumpAccuracyNorms();
+}
+
+__attribute__((destructor)) static void warn_of_idle_settings(void)
+{
+    const bool asked = lw_environment("LEEWAY_POLICY") || lw_environment("LEEWAY_DEADLINE");
+    if (asked && !hpvm_hook_was_called && *hpvm.call)
+        hpvm_notice("LEEWAY_POLICY and LEEWAY_DEADLINE had no effect: the program never called "
+                    "llvm_hpvm_invokeRtControl");
+}
+
+const char *leeway_currentConfig(void)
+{
+    hpvm.call = __func__;
+    const lw_config_file *file = hpvm_config_file();
+    return file ? file->configs[hpvm_controller.config].point.name : NULL;
+}
+
+int leeway_setConfig(const char *name)
+{
+    hpvm.call = __func__;
+    const lw_config_file *file = hpvm_config_file();
+    const lw_config *config = file && name ? lw_config_find(file, name) : NULL;
+    if (config)
+        hpvm_controller.config = config->point.index;
+    return config != NULL;
+}
+
+const char *leeway_stepConfig(int steps)
+{
+    hpvm.call = __func__;
+    if (hpvm_config_file())
+        hpvm_controller.config =
+            lw_walker_step(&hpvm_controller.walker, hpvm_controller.config, steps);
+    return leeway_currentConfig();
+}

@@ -1,0 +1,91 @@
+/* The controller's state behind HPVM's calls. */
+#ifndef LW_RUNTIME_HPVM_CONTROL_H
+#define LW_RUNTIME_HPVM_CONTROL_H
+
+#include "base/settings.h"
+#include "controller/clock_trace.h"
+#include "controller/deadline_policy.h"
+#include "controller/policies.h"
+#include "controller/profile.h"
+#include "runtime/hpvm/ops.h"
+
+#define HPVM_TIMED_BATCHES 5
+
+/* All of it starts afresh at each init. */
+typedef struct hpvm_control {
+    lw_pool pool;
+    const char *path;     /* NULL without a controller */
+    lw_config_file *file; /* NULL if it could not be read... */
+    lw_status file_status;
+    lw_error file_error; /* ...for this reason */
+    bool cleaned_up;     /* so the next init reads it again */
+    size_t config;
+
+    bool by_number;
+    unsigned node_id;
+
+    lw_policy policy; /* from the environment */
+    bool switches;    /* some policy may leave the first config */
+    bool prepared;    /* a whole batch has run since that became so */
+    double max_loss;
+    lw_deadline deadline;
+    double deadline_ms; /* 0 until it is known */
+    lw_clock_trace clock;
+    lw_walker walker;
+    lw_deadline_policy *deadline_policy;
+    double baseline_ms[HPVM_TIMED_BATCHES];
+
+    size_t batches, judged, misses, scored;
+    double accuracy_sum;
+    lw_profile profile;
+    bool told_of_gpu, told_of_promise, told_of_deadline;
+} hpvm_control;
+
+extern hpvm_control hpvm_controller;
+
+/* Aborts if the controller's file could not be read. NULL without a controller. */
+const lw_config_file *hpvm_config_file(void);
+
+/* Sets the simulated clock for the batch that comes next. */
+void hpvm_set_clock(void);
+
+/* lookup.c */
+
+enum { HPVM_MOST_OPS = 4 };
+
+/* A wrapper call: the config's ops that it stands for. */
+typedef struct hpvm_node {
+    const char *types[HPVM_MOST_OPS];
+    size_t count;
+    size_t first; /* in every config's ops */
+    lw_knobs knobs[HPVM_MOST_OPS];
+} hpvm_node;
+
+/* Completes a node that has its types. Without a controller its knobs are exact. */
+void hpvm_look_up(hpvm_node *node, const char *call, const char *label);
+
+/* Adds an op to the profile. */
+void hpvm_book(const hpvm_node *node, size_t op, lw_spending spent);
+
+/* A wrapper call of one op, which hpvm_end_op() books, giving back `result`. */
+typedef struct hpvm_single_op {
+    hpvm_node node;
+    const char *event;
+    double start;
+} hpvm_single_op;
+hpvm_single_op hpvm_begin_op(const char *call, const char *label, const char *type,
+                             const char *event);
+void *hpvm_end_op(const hpvm_single_op *op, void *result);
+
+/* files.c */
+
+void hpvm_write_file(const char *path, const char *text);
+
+/* Top-1 in percent, of a result that must have `count` samples. */
+double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count);
+
+/* hooks.c */
+
+extern bool hpvm_hook_was_called;
+
+#endif

@@ -1,0 +1,163 @@
+/* The files that HPVM's programs read and write, and the helpers of tensorUtils.h. */
+#include "base/file.h"
+#include "base/text.h"
+#include "hpvm/tensorUtils.h"
+#include "runtime/hpvm/control.h"
+
+static void read_file(const char *path, size_t offset, size_t bytes, void *out)
+{
+    FILE *file = path ? fopen(path, "rbe") : NULL;
+    if (!file)
+        hpvm_check(lw_fail_errno(&hpvm_error, path ? path : "NULL", "open"));
+    if ((offset > 0 && fseeko(file, (off_t)offset, SEEK_SET) != 0) ||
+        fread(out, 1, bytes, file) != bytes)
+        hpvm_fail("%s: it has no %zu bytes at offset %zu", path, bytes, offset);
+    fclose(file);
+}
+
+void hpvm_write_file(const char *path, const char *text)
+{
+    lw_new_file file;
+    hpvm_check(lw_new_file_open(&file, path, &hpvm_error));
+    fputs(text, file.stream);
+    hpvm_check(lw_new_file_commit(&file, &hpvm_error));
+}
+
+static Tensor *read_tensor(const char *call, const char *path, long type, long start, long end,
+                           const long *sample)
+{
+    hpvm.call = call;
+    if (start < 0 || end < start || (type != float_type && type != half_type))
+        hpvm_fail("cannot read samples %ld to %ld of type %ld", start, end, type);
+    Tensor *tensor = create4DTensor((int)type, nchw, (size_t)(end - start), (size_t)sample[0],
+                                    (size_t)sample[1], (size_t)sample[2]);
+    hpvm.call = call;
+    const size_t offset =
+        lw_size_mul((size_t)start, (size_t)(sample[0] * sample[1] * sample[2]) * sizeof(float));
+    read_file(path, offset, tensor->size_in_bytes, tensor->host_data);
+    return tensor;
+}
+
+Tensor *readTrainedWeights(const char *path, int type, long n, long c, long h, long w)
+{
+    return read_tensor(__func__, path, type, 0, n, (const long[]){c, h, w});
+}
+
+Tensor *readInputBatch(const char *path, long type, long start, long end, long c, long h, long w)
+{
+    return read_tensor(__func__, path, type, start, end, (const long[]){c, h, w});
+}
+
+static void *read_labels(const char *call, const char *path, int start, int end, size_t size)
+{
+    hpvm.call = call;
+    if (start < 0 || end <= start)
+        hpvm_fail("there are no labels from %d to %d", start, end);
+    void *labels = hpvm_need(calloc((size_t)(end - start), size));
+    read_file(path, (size_t)start * size, (size_t)(end - start) * size, labels);
+    return labels;
+}
+
+uint8_t *readLabels(const char *path, int count)
+{
+    return read_labels(__func__, path, 0, count, sizeof(uint8_t));
+}
+
+uint32_t *readLabels3(const char *path, int count)
+{
+    return read_labels(__func__, path, 0, count, sizeof(uint32_t));
+}
+
+uint32_t *readLabelsBatch3(const char *path, int start, int end)
+{
+    return read_labels(__func__, path, start, end, sizeof(uint32_t));
+}
+
+double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count)
+{
+    const lw_shape shape = hpvm_shape(result);
+    const size_t classes = lw_shape_span(&shape, 1, 4);
+    if (count != (size_t)shape.dims[0])
+        hpvm_fail("there are %zu labels for a result of %s", count, lw_shape_text(&shape).text);
+    const float *scores = hpvm_host_floats(result);
+    size_t correct = 0;
+    for (size_t i = 0; i < count; i++, scores += classes) {
+        size_t best = 0;
+        for (size_t k = 1; k < classes; k++)
+            best = scores[k] > scores[best] ? k : best;
+        correct += best == labels[i];
+    }
+    return 100.0 * (double)correct / (double)count;
+}
+
+float computeAccuracy3(uint32_t *labels, void *result)
+{
+    hpvm.call = __func__;
+    const double accuracy =
+        hpvm_accuracy(result, labels, (size_t)hpvm_shape(hpvm_tensor_of(result)).dims[0]);
+    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
+    return (float)accuracy;
+}
+
+static FILE *remembered;
+static char *remembered_text;
+static size_t remembered_size;
+
+void dumpFinalAccuracy(float accuracy)
+{
+    hpvm.call = __func__;
+    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
+    remembered =
+        hpvm_need(remembered ? remembered : open_memstream(&remembered_text, &remembered_size));
+    fprintf(remembered, "%s\n", lw_decimal_text(accuracy).text);
+    fflush(remembered);
+}
+
+void dumpExecutionAccuracies(void)
+{
+    hpvm.call = __func__;
+    hpvm_write_file("run_accuracies.txt", remembered_text ? remembered_text : "");
+}
+
+void dumpAccuracyNorms(void)
+{
+    hpvm.call = __func__;
+    hpvm_write_file("accuracy_summary", "");
+}
+
+void readOpenTunerFlags(const char *path)
+{
+    (void)path;
+}
+
+void readSkipTensors(int *ids, int count)
+{
+    (void)ids;
+    (void)count;
+}
+
+void fillTensorWithVal(void *tensor, float value)
+{
+    hpvm.call = __func__;
+    float *values = hpvm_host_floats(tensor);
+    for (size_t i = 0; i < ((Tensor *)tensor)->num_elems; i++)
+        values[i] = value;
+}
+
+void fillWithOnesAndTwos(void *tensor)
+{
+    hpvm.call = __func__;
+    float *values = hpvm_host_floats(tensor);
+    const size_t count = ((Tensor *)tensor)->num_elems;
+    for (size_t i = 0; i < count; i++)
+        values[i] = i < count / 2 ? 1 : 2;
+}
+
+void printTensorValues(void *tensor)
+{
+    hpvm.call = __func__;
+    const float *values = hpvm_host_floats(tensor);
+    for (size_t i = 0; i < ((Tensor *)tensor)->num_elems; i++)
+        printf("%s,", lw_decimal_text(values[i]).text);
+    putchar('\n');
+}

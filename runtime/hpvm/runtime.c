@@ -1,0 +1,140 @@
+#include "runtime/hpvm/runtime.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/timing.h"
+#include "runtime/machine.h"
+#include "sched/openmp_team.h"
+
+hpvm_runtime hpvm = {.call = ""};
+lw_error hpvm_error;
+
+void hpvm_fail(const char *format, ...)
+{
+    lw_error line;
+    va_list arguments;
+    va_start(arguments, format);
+    lw_error_set_list(&line, format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    hpvm_notice("%s: %s", hpvm.call, line.message);
+    abort();
+}
+
+void hpvm_notice(const char *format, ...)
+{
+    lw_error line;
+    va_list arguments;
+    va_start(arguments, format);
+    lw_error_set_list(&line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "leeway: %s\n", line.message);
+}
+
+void hpvm_check(lw_status status)
+{
+    if (status != LW_OK)
+        hpvm_fail("%s", hpvm_error.message);
+}
+
+void *hpvm_need(void *memory)
+{
+    if (!memory)
+        hpvm_fail("out of memory");
+    return memory;
+}
+
+size_t hpvm_choose(const char *name, const char *const *names)
+{
+    for (size_t i = 0; name && names[i]; i++)
+        if (strcmp(name, names[i]) == 0)
+            return i;
+    lw_error_set(&hpvm_error, "'%s' is not among its functions:", name ? name : "");
+    for (size_t i = 0; names[i]; i++)
+        lw_error_append(&hpvm_error, "%s %s", i > 0 ? "," : "", names[i]);
+    hpvm_fail("%s", hpvm_error.message);
+}
+
+uint64_t hpvm_seed(void)
+{
+    uint64_t seed = (uint64_t)(lw_now() * 1e9) ^ (uint64_t)getpid() << 40;
+    hpvm_check(lw_parse_seed(lw_environment("LEEWAY_SEED"), &seed, &hpvm_error));
+    return seed;
+}
+
+static void start(void)
+{
+    if (hpvm.backend)
+        return;
+    int threads = 1;
+    hpvm_check(lw_choose_threads(0, &threads, &hpvm_error));
+    hpvm_check(lw_choose_backend(NULL, &hpvm.cpu, &hpvm.backend, &hpvm_error));
+    hpvm.team = lw_openmp_team(threads);
+    hpvm.random = hpvm_seed();
+}
+
+void hpvm_stop(void)
+{
+    hpvm.backend = NULL;
+    hpvm_trim_buffers(0);
+}
+
+double hpvm_now(void)
+{
+    return lw_now() - hpvm.packing_seconds;
+}
+
+double hpvm_begin(const char *call, const char *event)
+{
+    hpvm.call = call;
+    start();
+    hpvm_note_event(event, -1);
+    const double now = hpvm_now();
+    if (hpvm.batch_start == 0)
+        hpvm.batch_start = now;
+    return now;
+}
+
+double hpvm_end(double start_time, const char *event)
+{
+    const double seconds = (hpvm_now() - start_time) * LW_MAX(hpvm.stretch, 1);
+    lw_spin_until(start_time + hpvm.packing_seconds + seconds);
+    hpvm_note_event(event, seconds);
+    return seconds * 1e3;
+}
+
+void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *inputs,
+                     float *output)
+{
+    /* A power of two, so that few sizes of buffer serve all the kernels. */
+    size_t stride = LW_CACHE_LINE;
+    while (stride < kernel->scratch_bytes && stride < SIZE_MAX / 2)
+        stride *= 2;
+    float *scratch = hpvm_take_buffer(lw_size_mul(stride, (size_t)hpvm.team.size));
+    const lw_call call = {.units = units,
+                          .inputs = (const void *const *)inputs,
+                          .output = output,
+                          .team = &hpvm.team,
+                          .scratch = (char *)scratch,
+                          .scratch_stride = stride,
+                          .noise_stream = lw_random_bits(&hpvm.random)};
+    kernel->run(kernel, &call);
+    hpvm_return_buffer(scratch);
+}
+
+void hpvm_run_op(const lw_op *op, const float *const *inputs, float *output)
+{
+    start();
+    hpvm_check(lw_shape_check(&op->output.shape, &hpvm_error));
+    const lw_kernel_request request = {.ops = op, .op_count = 1, .batch = 1};
+    lw_kernel *kernel = NULL;
+    hpvm_check(hpvm.backend->prepare(hpvm.backend, &request, &kernel, &hpvm_error));
+    hpvm_run_kernel(kernel, 1, inputs, output);
+    lw_kernel_destroy(kernel);
+}

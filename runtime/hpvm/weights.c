@@ -1,0 +1,179 @@
+/* Convolutions and dense layers. Their kernels hang on the weights, and go when those may change.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/timing.h"
+#include "runtime/hpvm/ops.h"
+#include "sched/host_memory.h"
+
+enum { MOST_KERNELS = 64 };
+
+/* A kernel, with all that it was made for and may point into. */
+typedef struct hpvm_weights {
+    struct hpvm_weights *next;
+    lw_pool pool;
+    hpvm_layer layer;
+    lw_tensor input;
+    lw_op op;
+    uint64_t bias_version;
+    size_t batch;
+    const char *backend;
+    unsigned generation; /* of the config file under which it was last used */
+    lw_kernel *kernel;
+} hpvm_weights;
+
+static void drop(hpvm_weights **link)
+{
+    hpvm_weights *weights = *link;
+    *link = weights->next;
+    lw_kernel_destroy(weights->kernel);
+    lw_pool_release(&weights->pool);
+    free(weights);
+}
+
+void hpvm_drop_packed(hpvm_tensor *tensor)
+{
+    while (tensor->packed)
+        drop(&tensor->packed);
+}
+
+/* The op for one sample, but for its weights and bias. */
+static void describe(hpvm_weights *entry, lw_knobs knobs)
+{
+    const hpvm_layer *layer = &entry->layer;
+    const lw_shape x = hpvm_shape(layer->x);
+    const lw_shape w = hpvm_shape(layer->w);
+    lw_op *op = &entry->op;
+    *op = (lw_op){.kind = LW_OP_CONV,
+                  .input_count = 1,
+                  .inputs = &entry->input,
+                  .activation = layer->activation,
+                  .knobs = knobs,
+                  .conv.groups = (size_t)LW_MAX(layer->groups, 1)};
+    if (layer->dense) {
+        const int64_t depth = (int64_t)lw_shape_span(&x, 1, 4);
+        const int64_t columns = w.dims[layer->w->outside.dims.num_dims - 1];
+        if ((size_t)depth * (size_t)columns != lw_shape_count(&w))
+            hpvm_fail("cannot multiply %s by %s", lw_shape_text(&x).text, lw_shape_text(&w).text);
+        entry->input.shape = LW_SHAPE(1, 1, 1, depth);
+        hpvm_place_windows(op, (hpvm_window){0, 0, 1, 1}, 1, 1, columns);
+    } else {
+        const int64_t groups = (int64_t)op->conv.groups;
+        if (layer->groups < 0 || w.dims[1] * groups != x.dims[1] || w.dims[0] % groups != 0)
+            hpvm_fail("weights %s in %d group(s) do not fit input %s", lw_shape_text(&w).text,
+                      layer->groups, lw_shape_text(&x).text);
+        if (groups > 1 && (knobs.skip != LW_SKIP_NOTHING || knobs.swing))
+            hpvm_fail("perforation, sampling and PROMISE need an ungrouped convolution");
+        entry->input.shape = LW_SHAPE(1, x.dims[2], x.dims[3], x.dims[1]);
+        hpvm_place_windows(op, layer->window, w.dims[2], w.dims[3], w.dims[0]);
+    }
+    hpvm_check(lw_shape_check(&op->output.shape, &hpvm_error));
+    if (layer->bias && layer->bias->outside.num_elems != (size_t)op->output.shape.dims[3])
+        hpvm_fail("the bias has %zu values for %d channels", layer->bias->outside.num_elems,
+                  (int)op->output.shape.dims[3]);
+    entry->batch = (size_t)x.dims[0];
+}
+
+static bool serves(const hpvm_weights *made, const hpvm_weights *wanted)
+{
+    const hpvm_layer *a = &made->layer;
+    const hpvm_layer *b = &wanted->layer;
+    return lw_knobs_equal(&made->op.knobs, &wanted->op.knobs) && made->batch >= wanted->batch &&
+           made->backend == wanted->backend && made->bias_version == wanted->bias_version &&
+           lw_shape_equal(&made->input.shape, &wanted->input.shape) &&
+           lw_shape_equal(&made->op.output.shape, &wanted->op.output.shape) &&
+           a->dense == b->dense && memcmp(&a->window, &b->window, sizeof a->window) == 0 &&
+           a->groups == b->groups && a->flipped == b->flipped && a->extra_gain == b->extra_gain &&
+           a->activation.function == b->activation.function && a->activation.a == b->activation.a &&
+           a->activation.b == b->activation.b;
+}
+
+/* As [filters][channels][rows][columns]. */
+static const float *filters_of(hpvm_weights *entry)
+{
+    const hpvm_layer *layer = &entry->layer;
+    const size_t count = layer->w->outside.num_elems;
+    const float *values = hpvm_values(layer->w, HPVM_NCHW);
+    if (values == layer->w->outside.host_data && !layer->dense && !layer->flipped &&
+        layer->extra_gain == 0)
+        return values;
+    float *filters = hpvm_need(lw_pool_alloc(&entry->pool, count, sizeof *filters));
+    const size_t depth = (size_t)entry->input.shape.dims[3];
+    const size_t taps = (size_t)(entry->op.conv.rows.size * entry->op.conv.columns.size);
+    for (size_t i = 0; i < count; i++) {
+        const size_t turned = layer->flipped ? i - i % taps + (taps - 1 - i % taps) : i;
+        filters[i] = values[layer->dense ? i % depth * (count / depth) + i / depth : turned] *
+                     (1 + layer->extra_gain);
+    }
+    return filters;
+}
+
+static hpvm_weights *pack(const hpvm_weights *wanted, const float *bias)
+{
+    const double start = lw_now();
+    hpvm_weights *entry = hpvm_need(malloc(sizeof *entry));
+    *entry = *wanted;
+    entry->op.inputs = &entry->input;
+    entry->op.conv.weights = filters_of(entry);
+    if (bias)
+        entry->op.conv.bias = hpvm_need(
+            lw_pool_copy(&entry->pool, bias, entry->layer.bias->outside.num_elems, sizeof *bias));
+    lw_op settled = entry->op;
+    settled.knobs = hpvm.backend->settle(hpvm.backend, &settled);
+    const lw_kernel_request request = {
+        .ops = &settled, .op_count = 1, .batch = entry->batch, .allocator = &lw_host_allocator};
+    hpvm_check(lw_prepare_with_promise(hpvm.backend, &request, &entry->kernel, &hpvm_error));
+    hpvm.packing_seconds += lw_now() - start;
+    return entry;
+}
+
+/* Keeps the list in order of use, and short: a tuner reads a new config file for every trial. */
+static const hpvm_weights *find_kernel(const hpvm_layer *layer, lw_knobs knobs)
+{
+    hpvm_weights wanted = {.layer = *layer, .backend = hpvm.backend->name};
+    describe(&wanted, knobs);
+    hpvm_values(layer->w, HPVM_NCHW);
+    const float *bias = layer->bias ? hpvm_values(layer->bias, HPVM_NCHW) : NULL;
+    wanted.bias_version = layer->bias ? layer->bias->version : 0;
+
+    hpvm_weights **link = &layer->w->packed;
+    for (size_t seen = 1; *link && !serves(*link, &wanted);) {
+        const bool old_bias =
+            (*link)->layer.bias == layer->bias && (*link)->bias_version != wanted.bias_version;
+        if (old_bias || seen == MOST_KERNELS || hpvm.generation - (*link)->generation > 2) {
+            drop(link);
+        } else {
+            link = &(*link)->next;
+            seen++;
+        }
+    }
+    hpvm_weights *entry = *link;
+    if (entry)
+        *link = entry->next;
+    else
+        entry = pack(&wanted, bias);
+    entry->generation = hpvm.generation;
+    entry->next = layer->w->packed;
+    layer->w->packed = entry;
+    return entry;
+}
+
+void hpvm_prepare_layer(const hpvm_layer *layer, lw_knobs knobs)
+{
+    find_kernel(layer, knobs);
+}
+
+hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, lw_promise_cost *cost)
+{
+    const hpvm_weights *entry = find_kernel(layer, knobs);
+    const int64_t samples = hpvm_shape(layer->x).dims[0];
+    const int64_t *out = entry->op.output.shape.dims;
+    const float *input = hpvm_values(layer->x, layer->dense ? HPVM_NCHW : HPVM_NHWC);
+    hpvm_tensor *result =
+        hpvm_new_result(float_type, &LW_SHAPE(samples, out[3], out[1], out[2]), HPVM_NHWC);
+    hpvm_run_kernel(entry->kernel, (size_t)samples, &input, result->buffer);
+    if (cost)
+        *cost = lw_promise_op_cost(&entry->op, (size_t)samples, 1);
+    return result;
+}

@@ -1,0 +1,174 @@
+/* The calls that HPVM's compiler generates, which take their knobs from the current config. */
+#include <math.h>
+
+#include "runtime/hpvm/control.h"
+
+typedef struct pooling {
+    int kind, size_h, size_w; /* a size of 0 for none */
+    hpvm_window window;
+} pooling;
+
+static const char *pool_type(int kind)
+{
+    return kind == 0 ? "pool_max" : kind == 1 ? "pool_mean" : "pool_min";
+}
+
+static lw_activation add_activation(hpvm_node *node, int activation, float low, float high)
+{
+    static const char *const types[] = {"tanh", "relu", "clipped_relu"};
+    if (activation < -1 || activation > 2)
+        hpvm_fail("activation %d is not from -1 to 2", activation);
+    if (activation == -1)
+        return (lw_activation){LW_IDENTITY, 0, 0};
+    node->types[node->count++] = types[activation];
+    return activation == 0 ? (lw_activation){LW_TANH, 0, 0}
+                           : (lw_activation){LW_CLAMP, activation == 1 ? 0 : low,
+                                             activation == 1 ? INFINITY : high};
+}
+
+/* For every config that a policy may choose, during the first batch that could be followed by one.
+ */
+static void prepare_for_switches(const hpvm_layer *layer, const hpvm_node *node)
+{
+    const hpvm_control *c = &hpvm_controller;
+    if (!c->file || !c->switches || c->prepared)
+        return;
+    const bool any = c->policy == LW_POLICY_DEADLINE;
+    for (size_t i = 0; i < (any ? c->file->count : c->walker.points); i++) {
+        const lw_point *point =
+            any ? lw_config_point(c->file, i) : lw_front_point(c->file, LW_FRONT_SPEEDUP, i);
+        if (point->loss <= c->max_loss)
+            hpvm_prepare_layer(layer, c->file->configs[point->index].ops[node->first].knobs);
+    }
+}
+
+/* The bias and the activation run inside the product, so the profile gives them no time. */
+static hpvm_tensor *run_layer(const hpvm_layer *layer, const hpvm_node *node, size_t fused)
+{
+    const char *event = layer->dense ? "Mul" : "Conv";
+    const double start = hpvm_begin(hpvm.call, event);
+    prepare_for_switches(layer, node);
+    lw_promise_cost model = {0, 0};
+    hpvm_tensor *result = hpvm_run_layer(layer, node->knobs[0], &model);
+    const double ms = hpvm_end(start, event);
+    hpvm_book(node, 0,
+              node->knobs[0].swing ? (lw_spending){model.seconds * 1e3, model.joules * 1e3}
+                                   : (lw_spending){ms, 0});
+    for (size_t op = 1; op < fused; op++)
+        hpvm_book(node, op, (lw_spending){0, 0});
+    return result;
+}
+
+/* `layer` is complete but for its activation. */
+static void *fused_layer(const char *label, hpvm_layer layer, int activation, float low, float high,
+                         pooling pool)
+{
+    hpvm_node node = {{layer.dense ? "mul" : "conv", "add"}, .count = 1 + (layer.bias != NULL)};
+    layer.activation = add_activation(&node, activation, low, high);
+    const size_t fused = node.count;
+    if (pool.size_h > 0)
+        node.types[node.count++] = pool_type(pool.kind);
+    hpvm_look_up(&node, hpvm.call, label);
+    hpvm_tensor *result = run_layer(&layer, &node, fused);
+    if (pool.size_h <= 0)
+        return result;
+    const double start = hpvm_begin(hpvm.call, "Pool");
+    hpvm_tensor *pooled = hpvm_pool(result, pool.kind, pool.size_h, pool.size_w, pool.window);
+    freeTensor(result);
+    hpvm_book(&node, fused, (lw_spending){hpvm_end(start, "Pool"), 0});
+    return pooled;
+}
+
+static hpvm_layer layer_of(const char *call, void *x, void *w, void *bias, hpvm_window window)
+{
+    hpvm.call = call;
+    return (hpvm_layer){hpvm_tensor_of(x), hpvm_tensor_of(w), bias ? hpvm_tensor_of(bias) : NULL,
+                        .window = window};
+}
+
+void *wrapper_ConvLayer2(const char *node, void *x, void *w, void *bias, HPVM_PAD_STRIDE,
+                         int pool_kind, int window_h, int window_w, int pool_pad_h, int pool_pad_w,
+                         int pool_stride_h, int pool_stride_w, int activation, float low,
+                         float high)
+{
+    const hpvm_layer layer =
+        layer_of(__func__, x, w, bias, (hpvm_window){pad_h, pad_w, stride_h, stride_w});
+    const pooling pool = {
+        pool_kind, window_h, window_w, {pool_pad_h, pool_pad_w, pool_stride_h, pool_stride_w}};
+    return fused_layer(node, layer, activation, low, high, pool);
+}
+
+void *wrapper_ConvLayer(const char *node, void *x, void *w, void *bias, HPVM_PAD_STRIDE,
+                        int pool_kind, int window, int activation, float low, float high)
+{
+    const hpvm_layer layer =
+        layer_of(__func__, x, w, bias, (hpvm_window){pad_h, pad_w, stride_h, stride_w});
+    return fused_layer(node, layer, activation, low, high,
+                       (pooling){pool_kind, window, window, {0, 0, window, window}});
+}
+
+void *wrapper_FCLayer(const char *node, void *x, void *w, void *bias, int activation, float low,
+                      float high)
+{
+    hpvm_layer layer = layer_of(__func__, x, w, bias, (hpvm_window){0});
+    layer.dense = true;
+    return fused_layer(node, layer, activation, low, high, (pooling){0});
+}
+
+void *wrapper_tensorGroupConvolution(const char *node, HPVM_CONV)
+{
+    hpvm_layer layer =
+        layer_of(__func__, x, w, NULL, (hpvm_window){pad_h, pad_w, stride_h, stride_w});
+    layer.groups = groups;
+    layer.flipped = mode == 0;
+    hpvm_node ops = {{"group_conv"}, .count = 1};
+    hpvm_look_up(&ops, __func__, node);
+    return run_layer(&layer, &ops, 1);
+}
+
+void *wrapper_tensorPooling(const char *node, HPVM_POOL)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, pool_type(kind), "Pool");
+    return hpvm_end_op(&op, hpvm_pool(hpvm_tensor_of(x), kind, window_h, window_w,
+                                      (hpvm_window){pad_h, pad_w, stride_h, stride_w}));
+}
+
+void *wrapper_tensorBatchNorm(const char *node, HPVM_BATCH_NORM)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "batchnorm", "BatchNorm");
+    hpvm_batch_norm(hpvm_tensor_of(x), (void *const[]){gamma, beta, mean, variance}, epsilon);
+    return hpvm_end_op(&op, x);
+}
+
+void *wrapper_tensorAdd(const char *node, void *x, void *b)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "add", "Add");
+    return hpvm_end_op(&op, hpvm_combine(hpvm_tensor_of(x), LW_ADD, hpvm_tensor_of(b), x));
+}
+
+void *wrapper_tensorRelu(const char *node, void *x)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "relu", "Relu");
+    return hpvm_end_op(&op,
+                       hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_CLAMP, 0, INFINITY}, x));
+}
+
+void *wrapper_tensorClippedRelu(const char *node, void *x, float low, float high)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "clipped_relu", "Relu");
+    return hpvm_end_op(&op,
+                       hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_CLAMP, low, high}, x));
+}
+
+void *wrapper_tensorTanh(const char *node, void *x)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "tanh", "Tanh");
+    return hpvm_end_op(&op, hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_TANH, 0, 0}, x));
+}
+
+void *wrapper_tensorSoftmax(const char *node, void *x)
+{
+    const hpvm_single_op op = hpvm_begin_op(__func__, node, "softmax", "Softmax");
+    hpvm_softmax(hpvm_tensor_of(x));
+    return hpvm_end_op(&op, x);
+}

@@ -1,0 +1,54 @@
+/* What a batch spent, beyond its wall time: layer by layer, and on the simulated accelerator. */
+#include "runtime/session/session.h"
+#include "tensor_ops/promise/promise.h"
+
+/* The nearest op of a config file. What is fused into a node has no time of its own. */
+static const char *type_of(const lw_node *node)
+{
+    const lw_op *op = &node->op;
+    if (node->site.kind == LW_SITE_PRODUCT)
+        return "mul";
+    if (op->kind == LW_OP_CONV && op->conv.groups > 1)
+        return "group_conv";
+    if (op->kind == LW_OP_BINARY && op->arithmetic == LW_ADD)
+        return "add";
+    if (op->kind == LW_OP_POOL || op->kind == LW_OP_REDUCE)
+        return "pool_max";
+    return op->kind == LW_OP_BATCH_NORM ? "batchnorm" : lw_op_kind_name(op->kind);
+}
+
+static void account_for_config(lw_session *session, lw_session_config *state, size_t units)
+{
+    for (size_t i = 0; i < session->graph.node_count; i++) {
+        lw_op op = session->graph.nodes[i].op;
+        op.knobs = state->plan->knobs[i];
+        const lw_promise_cost model = lw_promise_op_cost(&op, units, 1);
+        session->report.promise_ms += model.seconds * 1e3;
+        session->report.promise_mj += model.joules * 1e3;
+        if (!state->node_seconds)
+            continue;
+        const double seconds = op.knobs.swing ? model.seconds : state->batch_seconds[i];
+        lw_profile_add_op(&session->profile, type_of(&session->graph.nodes[i]), &op.knobs,
+                          (lw_spending){seconds * 1e3, model.joules * 1e3});
+        state->node_seconds[i] += state->batch_seconds[i];
+        state->batch_seconds[i] = 0;
+    }
+}
+
+void lw_session_account(lw_session *session, double control_ms)
+{
+    session->report.promise_ms = session->report.promise_mj = 0;
+    for (size_t i = 0; i < session->report.config_count; i++) {
+        lw_session_config *state = &session->configs[i];
+        if (session->config_samples[i] > 0 && (state->node_seconds || session->warned_of_promise))
+            account_for_config(session, state, session->config_samples[i] / session->info.granule);
+    }
+    lw_profile_end_iteration(&session->profile, control_ms, session->report.clock_hz);
+}
+
+lw_status lw_session_write_profile(lw_session *session, const char *path, lw_error *err)
+{
+    if (!session->options.keep_profile)
+        return lw_fail(err, LW_INVALID, "the session was made without keep_profile");
+    return lw_profile_write(&session->profile, path, err);
+}
