@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 import networks
+from emitted import time_both_doors
 from engines import Engine, Setup, create, footprint
 from leeway_library import Floats
 from rule_configs import INTEGER_RULES, everywhere, write_config
@@ -121,6 +122,13 @@ class Bench:
             " / ".join(f"{losses[name]:.2f}" for name in (ours, *PEERS)),
         ]
 
+    def emitted_row(self, case: Case) -> list[str]:
+        pixels = self.workloads.images(case.model).pixels[: 10 * case.batch]
+        command, model = self.library.with_name("leeway"), self.workloads.model(case.model)
+        times = time_both_doors(command, model, pixels, case.batch, self.threads)
+        ratio = f"{speedup(times, 'run', 'emitted'):.2f}x"
+        return [f"{case.model}, {case.batch}", *milliseconds(times, list(times)), ratio]
+
     def knob_rows(self) -> list[list[str]]:
         """The time is that of a whole model of one layer, with its two changes of layout."""
         channels, side, size = 64, 32, 5
@@ -150,7 +158,7 @@ def describe_machine(threads: int) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     models = sorted({case.model for case in CASES})
-    tables = ["fp32", "integers", "knobs"]
+    tables = ["fp32", "integers", "knobs", "hpvm"]
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--data", type=Path, help="the test data folder; see docs/performance.md")
     parser.add_argument("--library", type=Path, required=True, help="libleeway.so")
@@ -189,6 +197,9 @@ def main() -> None:
     if "knobs" in args.tables:
         title = "A 5x5 layer of 64 channels on 32x32 pixels, batch 8"
         print_table(title, ("Knob", "Leeway", "Speedup"), bench.knob_rows())
+    if "hpvm" in args.tables:
+        rows = [bench.emitted_row(Case(model, 64)) for model in ("resnet20", "lenet5")]
+        print_table("HPVM's calls", ("Model, batch", "Emitted", "`leeway run`", "Time"), rows)
 
 
 if __name__ == "__main__":

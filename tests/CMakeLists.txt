@@ -53,6 +53,9 @@ if(KISSFFT_FOUND)
     target_compile_definitions(test_images PRIVATE LW_HAS_KISSFFT)
 endif()
 
+add_test(NAME hpvm/edges_example COMMAND edges ${PROJECT_SOURCE_DIR}/configs/edges.txt)
+set_tests_properties(hpvm/edges_example PROPERTIES PASS_REGULAR_EXPRESSION "rows_2 [^\n]* 33\\.[0-9]+ +0\\.99")
+
 add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 if(NOT LEEWAY_SANITIZE)
     add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_install ${PROJECT_BINARY_DIR}
@@ -69,7 +72,8 @@ foreach(name ${python_tests})
     add_test(NAME python/${name}
              COMMAND ${LEEWAY_TEST_PYTHON} -m pytest -q -rs --tb=short -p no:cacheprovider python/test_${name}.py
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-    set_tests_properties(python/${name} PROPERTIES ENVIRONMENT LEEWAY_COMMAND=$<TARGET_FILE:leeway>)
+    set_tests_properties(python/${name} PROPERTIES
+        ENVIRONMENT "LEEWAY_COMMAND=$<TARGET_FILE:leeway>;LEEWAY_SANITIZED=$<BOOL:${LEEWAY_SANITIZE}>")
     if(NOT LEEWAY_TEST_PYTHON)
         set_tests_properties(python/${name} PROPERTIES DISABLED TRUE)
     endif()

@@ -38,14 +38,20 @@ def work(config: Config) -> float:
 
 
 def block(header: str, config: Config) -> str:
-    rest = "batchnorm fp32 1 relu fp32 1"
-    return (
-        f"+++++\n{header}\n"
-        f"1 cpu conv fp32 11 {rest} pool_max fp32 1\n"
-        f"2 cpu conv {config[0]} {rest}\n"
-        f"3 cpu conv {config[1]} {rest} pool_max fp32 1\n"
-        "4 cpu mul fp32 1 add fp32 1\n-----\n"
-    )
+    """With the lines that `leeway emit` writes, so that it fits the emitted program too."""
+    rest, pool = ["batchnorm fp32 1", "relu fp32 1"], "pool_max fp32 1"
+    ops = [
+        "conv fp32 11",
+        *rest,
+        pool,
+        f"conv {config[0]}",
+        *rest,
+        f"conv {config[1]}",
+        *rest,
+        pool,
+    ]
+    lines = [f"{i} cpu {op}" for i, op in enumerate([*ops, "mul fp32 1 add fp32 1"], 1)]
+    return "\n".join(["+++++", header, *lines, "-----", ""])
 
 
 @dataclass

@@ -6,10 +6,10 @@
 
 #define BLOCK(header, knob) "+++++\n" header "\n1 cpu conv " knob "\n-----\n"
 /* The front is a, b, c; x is off it. */
-#define BLOCKS                                                         \
-    BLOCK("a 1 1 90 0", "fp32 1")                                      \
-    BLOCK("x 1.5 1 80 10", "samp 231") BLOCK("c 4 1 88 2", "perf 121") \
-        BLOCK("b 2 1 89 1", "int8 0")
+#define BLOCKS                                                                                     \
+    BLOCK("a 1 1 90 0", "fp32 1")                                                                  \
+    BLOCK("x 1.5 1 80 10", "samp 231") BLOCK("c 4 1 88 2", "perf 121") BLOCK("b 2 1 89 1", "int8 " \
+                                                                                           "0")
 
 typedef void hook_fn(HPVM_HOOK);
 static void *weights;

@@ -136,6 +136,7 @@ def test_a_config_for_another_network_gives_both_counts(flatten):
     assert "0 Conv and 0 Gemm" in message
 
 
+@pytest.mark.skipif(os.environ.get("LEEWAY_SANITIZED") == "1", reason="minutes under sanitizers")
 def test_the_default_has_the_accuracies_that_its_configs_state(leeway):
     front = json.loads(leeway("front", CONFIGS, "--json").stdout)["speedup"]
     assert front[0]["accuracy"] >= 91

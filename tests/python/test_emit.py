@@ -57,9 +57,13 @@ def test_trained_model_through_llvm(leeway, name):
     program = build("network-llvm")
     summary = assert_same(leeway, program, model, "program/config.txt", "--labels", "y.npy")
     assert float(Path("final_accuracy").read_text()) == summary["accuracy"]
-    (total,) = (row for row in Path("profile_info.txt").read_text().splitlines() if "Total Time" in row)
+    (total,) = (
+        row for row in Path("profile_info.txt").read_text().splitlines() if "Total Time" in row
+    )
     assert float(total.split()[3]) > 0
-    assert_same(leeway, program, model, with_knobs("perf 129", "samp 238", "perf_fp16 151"), tolerance=1e-3)
+    assert_same(
+        leeway, program, model, with_knobs("perf 129", "samp 238", "perf_fp16 151"), tolerance=1e-3
+    )
     assert_same(leeway, program, model, with_knobs("int16 0", "int8 0"), tolerance=2e-2)
 
 
@@ -127,7 +131,9 @@ def test_promise_is_seeded_and_labelled_through_both_doors(leeway, small):
 def test_hpvms_policies_work_in_the_command(leeway):
     fashion = ROOT / "examples" / "fashion" / "model.onnx"
     configs = ROOT / "configs" / "fashion.txt"
-    front = [point["name"] for point in json.loads(leeway("front", configs, "--json").stdout)["speedup"]]
+    front = [
+        point["name"] for point in json.loads(leeway("front", configs, "--json").stdout)["speedup"]
+    ]
     np.save("x.npy", np.zeros((len(front) + 1, 28, 28)))
     leeway("run", fashion, "-ix.npy", "-b1", "-c", configs, "--policy", "iterate", "--log", "log")
     lines = [json.loads(line) for line in Path("log").read_text().splitlines()]
@@ -137,5 +143,8 @@ def test_hpvms_policies_work_in_the_command(leeway):
 def test_what_cannot_be_expressed_is_named_and_nothing_is_written(leeway):
     g = Graph(x=["N", 1, 9, 9])
     model = g.save(g.op("Conv", "x", g.floats(1, 1, 3, 3), dilations=[2, 2]))
-    assert "'Conv0' (Conv): HPVM's calls have no dilation" in leeway("emit", model, "-oprogram", status=1).stderr
+    assert (
+        "'Conv0' (Conv): HPVM's calls have no dilation"
+        in leeway("emit", model, "-oprogram", status=1).stderr
+    )
     assert not Path("program").exists()

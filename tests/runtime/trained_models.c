@@ -4,7 +4,11 @@
 #include "leeway/leeway.h"
 #include "tests/support/support.h"
 
+#ifdef LW_COMPACT_KERNELS /* sanitized, and a hundred times slower */
+enum { SAMPLES = 11, CLASSES = 10 };
+#else
 enum { SAMPLES = 70, CLASSES = 10 };
+#endif
 
 static const float *run_in_batches(const lw_model *model, size_t batch, int threads)
 {
