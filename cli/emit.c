@@ -49,6 +49,17 @@ static lw_status open_in_folder(const job *j, const char *name, lw_new_file *fil
     return lw_new_file_open(file, path, err);
 }
 
+/* Labels of an earlier input would score the new one wrongly, and without a word. */
+static void set_old_labels_aside(const job *j)
+{
+    char old[PATH_MAX];
+    char aside[PATH_MAX];
+    snprintf(old, sizeof old, "%s/labels.bin", j->folder);
+    snprintf(aside, sizeof aside, "%s/labels.bin.old", j->folder);
+    if (rename(old, aside) == 0)
+        cli_notice(NULL, "the new input has no labels, so labels.bin is now labels.bin.old");
+}
+
 static lw_status write_samples(job *j, lw_error *err)
 {
     const lw_shape *shape = &j->feeds.list->shape;
@@ -70,7 +81,10 @@ static lw_status write_samples(job *j, lw_error *err)
         }
     }
     LW_TRY(lw_new_file_commit(&j->input_file, err));
-    return j->labels ? lw_new_file_commit(&j->label_file, err) : LW_OK;
+    if (j->labels)
+        return lw_new_file_commit(&j->label_file, err);
+    set_old_labels_aside(j);
+    return LW_OK;
 }
 
 static lw_status emit(job *j, lw_error *err)

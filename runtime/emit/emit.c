@@ -93,6 +93,38 @@ static lw_status write_files(const lw_program *program, const char *folder, size
     return lw_new_file_commit(&file, err);
 }
 
+static bool is_same_program(const lw_program *a, const lw_program *b)
+{
+    bool same = a->variable_count == b->variable_count && a->statement_count == b->statement_count;
+    for (size_t i = 0; same && i < a->statement_count; i++)
+        same = strcmp(a->statements[i].settings, b->statements[i].settings) == 0;
+    for (size_t i = 0; same && i < a->variable_count; i++) {
+        const lw_variable *x = &a->variables[i];
+        const lw_variable *y = &b->variables[i];
+        same =
+            !x->data || (y->data && lw_shape_equal(&x->shape, &y->shape) &&
+                         memcmp(x->data, y->data, lw_shape_count(&x->shape) * sizeof(float)) == 0);
+    }
+    return same;
+}
+
+/* The calls take any number of samples, so nothing in the program may follow from that number. */
+static lw_status check_other_batch(const lw_model *model, lw_shape shape, const lw_program *program,
+                                   lw_error *err)
+{
+    lw_graph graph = {0};
+    lw_program other = {0};
+    shape.dims[0]++;
+    lw_status status = lw_translate(model, &shape, &graph, &other, err);
+    if (status == LW_OK && !is_same_program(program, &other))
+        status = lw_fail(err, LW_UNSUPPORTED,
+                         "%s: it computes with the batch size, which HPVM's calls cannot",
+                         model->info.path);
+    lw_pool_release(&other.pool);
+    lw_pool_release(&graph.pool);
+    return status;
+}
+
 lw_status lw_model_emit(const lw_model *model, const char *folder, const lw_emit_options *options,
                         lw_error *err)
 {
@@ -107,8 +139,8 @@ lw_status lw_model_emit(const lw_model *model, const char *folder, const lw_emit
     lw_shape shape = merged.input ? *merged.input : *declared;
     const size_t batch =
         shape.rank > 0 && shape.dims[0] > 0 ? (size_t)shape.dims[0] : DEFAULT_BATCH;
-    /* The calls take any number of samples. Two show whether the model keeps them apart. */
-    shape.dims[0] = declared->rank > 0 && declared->dims[0] > 0 ? declared->dims[0] : 2;
+    const bool is_free = declared->rank < 1 || declared->dims[0] < 1;
+    shape.dims[0] = is_free ? 2 : declared->dims[0];
     if (shape.rank < 1 || shape.rank > 4 || lw_shape_check(&shape, NULL) != LW_OK)
         return lw_fail(err, LW_INVALID,
                        "%s: its input is %s, but 1 to 4 known sizes are needed; give a sample",
@@ -118,6 +150,8 @@ lw_status lw_model_emit(const lw_model *model, const char *folder, const lw_emit
     lw_graph graph = {0};
     lw_program program = {0};
     lw_status status = lw_translate(model, &shape, &graph, &program, &cause);
+    if (status == LW_OK && is_free)
+        status = check_other_batch(model, shape, &program, &cause);
     if (status == LW_OK)
         status = write_files(&program, folder, batch, &merged, &cause);
     if (status != LW_OK)

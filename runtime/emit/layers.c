@@ -4,23 +4,33 @@
 #include "base/arith.h"
 #include "runtime/emit/translation.h"
 
-/* HPVM pads both sides alike. Where that gives other windows, a call before it does the padding. */
+/* HPVM pads both sides alike. */
+static bool can_pad_evenly(const lw_window *window, int64_t extent, int64_t positions)
+{
+    lw_window even = *window;
+    even.pad_after = even.pad_before;
+    return lw_window_positions(&even, extent) == positions;
+}
+
+/* Takes the padding out of the window, into a call of its own. */
+static lw_status pad_beforehand(lw_translation *t, int axis, lw_window *window, int64_t positions,
+                                float value)
+{
+    const int64_t before = window->pad_before;
+    const int64_t after = lw_window_start(window, (size_t)positions - 1) + window->size -
+                          lw_current_shape(t).dims[axis];
+    window->pad_before = 0;
+    return lw_pad_current(t, axis, before, LW_MAX(after, 0), value);
+}
+
 static lw_status even_out(lw_translation *t, int axis, lw_window *window, int64_t positions,
                           float value)
 {
-    const int64_t extent = lw_current_shape(t).dims[axis];
-    const int64_t after =
-        (positions - 1) * window->stride + window->size - window->pad_before - extent;
-    lw_window even = *window;
-    even.pad_after = even.pad_before;
     if (window->dilation != 1)
         return lw_cannot(t, "HPVM's calls have no dilation");
-    if (lw_window_positions(&even, extent) == positions)
-        return LW_OK;
-    if (isnan(value))
-        return lw_cannot(t, "HPVM's calls cannot leave unequal padding out of a mean");
-    window->pad_before = 0;
-    return lw_pad_current(t, axis, even.pad_before, LW_MAX(after, 0), value);
+    return can_pad_evenly(window, lw_current_shape(t).dims[axis], positions)
+               ? LW_OK
+               : pad_beforehand(t, axis, window, positions, value);
 }
 
 static lw_shape channels_first(const lw_shape *image)
@@ -79,24 +89,61 @@ static lw_status multiply(lw_translation *t, const lw_op *op)
     return lw_add_statement(t, call, LW_SHAPE(input.dims[0], (int64_t)columns), "%s", "");
 }
 
+/* The share of a window's taps that a mean counts. */
+static float counted_share(const lw_window *window, size_t position, int64_t extent,
+                           bool count_padding)
+{
+    const int64_t start = lw_window_start(window, position);
+    const int64_t end =
+        LW_MIN(start + window->size, extent + (count_padding ? window->pad_after : 0));
+    return (float)LW_MAX(end - (count_padding ? start : LW_MAX(start, 0)), 1) / (float)window->size;
+}
+
+/* A mean over zeros that were padded beforehand has counted them all, which this puts right. */
+static lw_status correct_means(lw_translation *t, const lw_op *op)
+{
+    const int64_t *in = op->inputs[0].shape.dims;
+    const size_t height = (size_t)op->output.shape.dims[1];
+    const size_t width = (size_t)op->output.shape.dims[2];
+    float *shares = lw_pool_alloc(&t->program->pool, height * width, sizeof *shares);
+    if (!shares)
+        return lw_out_of_memory(t->b.err);
+    bool needed = false;
+    for (size_t i = 0; i < height * width; i++) {
+        shares[i] = counted_share(&op->pool.rows, i / width, in[1], op->pool.count_padding) *
+                    counted_share(&op->pool.columns, i % width, in[2], op->pool.count_padding);
+        needed |= shares[i] != 1;
+    }
+    if (!needed)
+        return LW_OK;
+    lw_statement divide = {"leeway_tensorArithmetic", .operand_count = 2};
+    LW_TRY(lw_add_variable(t, LW_SHAPE(1, 1, (int64_t)height, (int64_t)width), shares,
+                           &divide.operands[1]));
+    return lw_add_statement(t, divide, lw_current_shape(t), ", \"div\"");
+}
+
 static lw_status pool(lw_translation *t, const lw_op *op)
 {
     lw_pooling p = op->pool;
+    const int64_t *in = op->inputs[0].shape.dims;
     const lw_shape result = channels_first(&op->output.shape);
     const bool mean = p.reduction == LW_REDUCE_MEAN;
+    /* HPVM's mean never counts padding. */
+    const bool corrected =
+        mean && (p.count_padding || !can_pad_evenly(&p.rows, in[1], result.dims[2]) ||
+                 !can_pad_evenly(&p.columns, in[2], result.dims[3]));
     for (int axis = 2; axis <= 3; axis++) {
         lw_window *window = axis == 2 ? &p.rows : &p.columns;
-        if (mean && p.count_padding) { /* HPVM's mean never counts it */
-            LW_TRY(lw_pad_current(t, axis, window->pad_before, window->pad_after, 0));
-            window->pad_before = 0;
-        }
-        LW_TRY(even_out(t, axis, window, result.dims[axis], mean ? NAN : -INFINITY));
+        if (corrected)
+            LW_TRY(pad_beforehand(t, axis, window, result.dims[axis], 0));
+        LW_TRY(even_out(t, axis, window, result.dims[axis], -INFINITY));
     }
-    return lw_add_statement(
+    LW_TRY(lw_add_statement(
         t, (lw_statement){"wrapper_tensorPooling", .op = mean ? "pool_mean" : "pool_max"}, result,
         ", %d, %d, %d, %d, %d, %d, %d", mean, (int)p.rows.size, (int)p.columns.size,
         (int)p.rows.pad_before, (int)p.columns.pad_before, (int)p.rows.stride,
-        (int)p.columns.stride);
+        (int)p.columns.stride));
+    return corrected ? correct_means(t, op) : LW_OK;
 }
 
 /* Scale and shift are HPVM's gamma and beta, over a mean of 0 and a variance of 1. */

@@ -115,7 +115,7 @@ __attribute__((destructor)) static void warn_of_idle_settings(void)
     const bool asked = lw_environment("LEEWAY_POLICY") || lw_environment("LEEWAY_DEADLINE");
     if (asked && !hpvm_hook_was_called && *hpvm.call)
         hpvm_notice("LEEWAY_POLICY and LEEWAY_DEADLINE had no effect: the program never called "
-                    "llvm_hpvm_invokeRtControl");
+                    "llvm_hpvm_invokeRtControl with a config file");
 }
 
 const char *leeway_currentConfig(void)

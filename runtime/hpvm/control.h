@@ -23,6 +23,7 @@ typedef struct hpvm_control {
 
     bool by_number;
     unsigned node_id;
+    size_t ops_reached; /* the end of the furthest call so far */
 
     lw_policy policy; /* from the environment */
     bool switches;    /* some policy may leave the first config */
@@ -34,6 +35,7 @@ typedef struct hpvm_control {
     lw_walker walker;
     lw_deadline_policy *deadline_policy;
     double baseline_ms[HPVM_TIMED_BATCHES];
+    size_t timed_batches;
 
     size_t batches, judged, misses, scored;
     double accuracy_sum;
@@ -64,6 +66,9 @@ typedef struct hpvm_node {
 /* Completes a node that has its types. Without a controller its knobs are exact. */
 void hpvm_look_up(hpvm_node *node, const char *call, const char *label);
 
+/* After a batch: a config with ops that no call reached is probably another network's. */
+void hpvm_warn_of_spare_ops(void);
+
 /* Adds an op to the profile. */
 void hpvm_book(const hpvm_node *node, size_t op, lw_spending spent);
 
@@ -86,6 +91,6 @@ double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count);
 
 /* hooks.c */
 
-extern bool hpvm_hook_was_called;
+extern bool hpvm_hook_was_called; /* with a controller */
 
 #endif

@@ -8,11 +8,18 @@ typedef struct owned {
     void *tensors[MOST_OPERANDS]; /* NULL for one that was not on the host */
 } owned;
 
+/* These calls read `host_data`, even of a tensor that a device op has read since. */
 static owned on_host(owned operands)
 {
-    for (size_t i = 0; i < MOST_OPERANDS; i++)
-        if (operands.tensors[i] && ((Tensor *)operands.tensors[i])->data_placement != HOST)
-            operands.tensors[i] = NULL;
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        hpvm_tensor *tensor = operands.tensors[i];
+        if (!tensor || tensor->outside.data_placement == HOST)
+            continue;
+        if (tensor->host_is_current)
+            hpvm_to_host(tensor);
+        hostToDeviceCopy(&tensor->outside);
+        operands.tensors[i] = NULL;
+    }
     return operands;
 }
 
@@ -46,7 +53,7 @@ void *tensorGemmCPU(void *x, void *w)
 
 void *tensorAddCPU(void *x, void *b)
 {
-    const owned before = on_host((owned){{b}});
+    const owned before = on_host((owned){{x, b}});
     return hand_back(tensorAdd(x, b), before);
 }
 
@@ -59,28 +66,32 @@ void *tensorPoolingCPU(HPVM_POOL)
 
 void *tensorBatchNormCPU(HPVM_BATCH_NORM)
 {
-    const owned before = on_host((owned){{gamma, beta, mean, variance}});
+    const owned before = on_host((owned){{x, gamma, beta, mean, variance}});
     return hand_back(tensorBatchNorm(x, gamma, beta, mean, variance, epsilon), before);
 }
 
 void *tensorReluCPU(void *x)
 {
-    return hand_back(tensorRelu(x), (owned){{NULL}});
+    const owned before = on_host((owned){{x}});
+    return hand_back(tensorRelu(x), before);
 }
 
 void *tensorRelu2CPU(void *x, float low, float high)
 {
-    return hand_back(tensorRelu2(x, low, high), (owned){{NULL}});
+    const owned before = on_host((owned){{x}});
+    return hand_back(tensorRelu2(x, low, high), before);
 }
 
 void *tensorTanhCPU(void *x)
 {
-    return hand_back(tensorTanh(x), (owned){{NULL}});
+    const owned before = on_host((owned){{x}});
+    return hand_back(tensorTanh(x), before);
 }
 
 void *tensorSoftmaxCPU(void *x)
 {
-    return tensorSoftmax(x);
+    const owned before = on_host((owned){{x}});
+    return hand_back(tensorSoftmax(x), before);
 }
 
 void llvm_hpvm_initTensorRtCPU(void)

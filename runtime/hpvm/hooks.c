@@ -56,9 +56,12 @@ static void choose_config(hpvm_control *c, lw_policy policy, lw_batch_outcome la
     const double speedup =
         file ? file->configs[last.config].point.speedup / file->configs->point.speedup : 1;
     double baseline_ms = last.ms * speedup / LW_MAX(hpvm.stretch, 1);
-    if (c->deadline.is_relative && c->deadline_ms == 0) {
-        c->baseline_ms[c->batches - 1] = baseline_ms;
-        if (c->batches < HPVM_TIMED_BATCHES)
+    /* A batch with no op says nothing about time. */
+    if (last.ms <= 0 && (policy == LW_POLICY_DEADLINE || c->deadline.is_relative))
+        return;
+    if (c->deadline.is_relative && c->timed_batches < HPVM_TIMED_BATCHES) {
+        c->baseline_ms[c->timed_batches++] = baseline_ms;
+        if (c->timed_batches < HPVM_TIMED_BATCHES)
             return;
         baseline_ms = lw_quantile(c->baseline_ms, HPVM_TIMED_BATCHES, 0.5);
         last.deadline_ms = c->deadline_ms = c->deadline.value * baseline_ms;
@@ -80,7 +83,9 @@ static lw_batch_outcome end_batch(const char *call)
         .deadline_ms = c->deadline_ms,
         .clock_hz = lw_clock_trace_hz(&c->clock, c->batches)};
     hpvm.call = call;
-    hpvm_hook_was_called = true;
+    hpvm_hook_was_called |= c->path != NULL;
+    if (c->batches == 0)
+        hpvm_warn_of_spare_ops();
     c->batches++;
     c->judged += c->deadline_ms > 0;
     c->misses += c->deadline_ms > 0 && outcome.ms > c->deadline_ms;

@@ -78,12 +78,21 @@ void hpvm_look_up(hpvm_node *node, const char *call, const char *label)
     const lw_config *config = &file->configs[hpvm_controller.config];
     label = label ? label : "";
     const size_t end = find_ops(config, node, label);
+    hpvm_controller.ops_reached = LW_MAX(hpvm_controller.ops_reached, end);
     for (size_t i = 0; i < node->count; i++) {
         if (end - node->first != node->count || !is_type(&config->ops[node->first + i], node, i))
             refuse(config, node, end, label);
         node->knobs[i] = config->ops[node->first + i].knobs;
         give_notices(&config->ops[node->first + i]);
     }
+}
+
+void hpvm_warn_of_spare_ops(void)
+{
+    const hpvm_control *c = &hpvm_controller;
+    if (c->ops_reached > 0 && c->ops_reached < c->file->configs->op_count)
+        hpvm_notice("%s:%zu: no call reached this line; is the file for another network?", c->path,
+                    c->file->configs->ops[c->ops_reached].line);
 }
 
 void hpvm_book(const hpvm_node *node, size_t op, lw_spending spent)

@@ -167,7 +167,6 @@ void **tensorSplit(void *x, int parts, int axis)
     const int64_t extent = hpvm_shape(hpvm_tensor_of(x)).dims[axis];
     if (parts < 1 || extent % parts != 0)
         hpvm_fail("an axis of %d does not split into %d equal parts", (int)extent, parts);
-    const bool on_host = ((Tensor *)x)->data_placement == HOST;
     void **results = hpvm_need(calloc((size_t)parts, sizeof(void *)));
     int32_t *indices = hpvm_need(calloc((size_t)extent, sizeof *indices));
     for (int32_t i = 0; i < extent; i++)
@@ -177,8 +176,7 @@ void **tensorSplit(void *x, int parts, int axis)
         hpvm_to_host(results[part]);
     }
     free(indices);
-    if (on_host)
-        hpvm_to_host(x);
+    hpvm_to_host(x);
     return finish(results, start, NULL);
 }
 

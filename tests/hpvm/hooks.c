@@ -6,10 +6,9 @@
 
 #define BLOCK(header, knob) "+++++\n" header "\n1 cpu conv " knob "\n-----\n"
 /* The front is a, b, c; x is off it. */
-#define BLOCKS                                                                                     \
-    BLOCK("a 1 1 90 0", "fp32 1")                                                                  \
-    BLOCK("x 1.5 1 80 10", "samp 231") BLOCK("c 4 1 88 2", "perf 121") BLOCK("b 2 1 89 1", "int8 " \
-                                                                                           "0")
+#define SLOW_BLOCKS BLOCK("a 1 1 90 0", "fp32 1") BLOCK("x 1.5 1 80 10", "samp 231")
+#define FAST_BLOCKS BLOCK("c 4 1 88 2", "perf 121") BLOCK("b 2 1 89 1", "int8 0")
+#define BLOCKS SLOW_BLOCKS FAST_BLOCKS
 
 typedef void hook_fn(HPVM_HOOK);
 static void *weights;
@@ -102,6 +101,15 @@ static void a_deadline_is_met_ahead_of_the_clock(void **state)
     assert_string_equal(sequence(llvm_hpvm_invokeRtControl, 8), "aaaaaaba");
 }
 
+static void hooks_with_no_op_before_them_time_nothing(void **state)
+{
+    (void)state;
+    start(BLOCKS, "LEEWAY_DEADLINE", "1e6x");
+    for (int i = 0; i < 20; i++)
+        llvm_hpvm_invokeRtControl(NULL, NULL, 0, 0);
+    assert_string_equal(sequence(llvm_hpvm_invokeRtControl, 7), "aaaaaaa");
+}
+
 static void configs_can_be_set_and_stepped(void **state)
 {
     (void)state;
@@ -173,6 +181,7 @@ int main(void)
         cmocka_unit_test(adjust_aims_at_the_deadline_or_else_the_files_time),
         cmocka_unit_test(slowdown_follows_its_file_and_rand_its_seed),
         cmocka_unit_test(a_deadline_is_met_ahead_of_the_clock),
+        cmocka_unit_test(hooks_with_no_op_before_them_time_nothing),
         cmocka_unit_test(configs_can_be_set_and_stepped),
         cmocka_unit_test(each_init_reads_the_file_again),
         cmocka_unit_test(numbered_profiles_never_overwrite),

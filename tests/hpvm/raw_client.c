@@ -161,7 +161,10 @@ static void weights_that_the_client_owns_are_never_cached(void **state)
     changeTensorPlacement(w, 0);
     HOST_DATA(w)[0] = 2;
     expect(tensorConvolution(x, w, 0, 0, 1, 1, 1, 1), VALUES(10));
-    expect(tensorConvolution(x, tensorAdd(w, x), 0, 0, 1, 1, 1, 1), VALUES(35));
+    HOST_DATA(w)[0] = 3;
+    expect(tensorConvCutlassCPU(x, w, 0, 0, 1, 1, 1, 1), VALUES(15));
+    assert_int_equal(PLACEMENT(w), 1);
+    expect(tensorConvolution(x, tensorAdd(w, x), 0, 0, 1, 1, 1, 1), VALUES(40));
     hpvm_request_tensor(w, 0);
     for (int factor = 1; factor <= 2; factor++) {
         HOST_DATA(w)[0] = (float)factor;

@@ -89,6 +89,19 @@ def test_random_network(leeway, seed):
     assert_same(leeway, build(), model, "program/config.txt", tolerance=1e-4)
 
 
+@pytest.mark.parametrize(
+    "padding", [{"auto_pad": "SAME_UPPER"}, {"ceil_mode": 1, "pads": [1, 0, 1, 0]}]
+)
+@pytest.mark.parametrize("counted", [0, 1])
+def test_a_mean_with_unequal_padding(leeway, padding, counted):
+    g = Graph(x=["N", 2, 6, 6])
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "count_include_pad": counted}
+    model = g.save(g.op("AveragePool", "x", **window, **padding))
+    np.save("x.npy", g.floats(3, 2, 6, 6))
+    leeway("emit", model, "-ix.npy", "-o", "program")
+    assert_same(leeway, build(), model, "program/config.txt")
+
+
 @pytest.fixture
 def small(leeway):
     g = Graph(x=["N", 8, 6, 6])
@@ -105,6 +118,14 @@ def test_a_config_that_does_not_fit_names_its_line_and_the_call(small):
     message = run(small, "-c", "bad.txt", status=-signal.SIGABRT)
     assert "wrapper_ConvLayer2: bad.txt:4: config 'conf0' has 'conv add tanh'" in message
     assert "absent.txt: cannot open" in run(small, "-c", "absent.txt", status=-signal.SIGABRT)
+
+
+def test_labels_of_an_earlier_input_are_set_aside(leeway, small):
+    np.save("y.npy", np.zeros(6))
+    leeway("emit", "model.onnx", "-ix.npy", "--labels", "y.npy", "-o", "program")
+    assert "labels.bin.old" in leeway("emit", "model.onnx", "-ix.npy", "-o", "program").stderr
+    run(small)
+    assert not Path("final_accuracy").exists()
 
 
 def test_promise_is_seeded_and_labelled_through_both_doors(leeway, small):
@@ -148,3 +169,6 @@ def test_what_cannot_be_expressed_is_named_and_nothing_is_written(leeway):
         in leeway("emit", model, "-oprogram", status=1).stderr
     )
     assert not Path("program").exists()
+    g = Graph(x=["N", 3])
+    model = g.save(g.op("Div", "x", g.op("Cast", g.op("Shape", "x", end=1), to=1)))
+    assert "computes with the batch size" in leeway("emit", model, "-oprogram", status=1).stderr
