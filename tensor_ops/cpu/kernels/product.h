@@ -328,12 +328,14 @@ LW_INLINE void run_rows(tile_shape shape, const lw_product *product, weight_bloc
 LW_INLINE void run_block(lw_precision format, bool indexed, const lw_product *product,
                          weight_block *block)
 {
-    if (block->vectors == LW_TILE_VECTORS)
-        run_rows((tile_shape){format, indexed, 0, LW_TILE_VECTORS}, product, block);
-    else if (block->vectors == 1 || LW_TILE_VECTORS == 2)
+    if (block->vectors == 1)
         run_rows((tile_shape){format, indexed, 0, 1}, product, block);
-    else
+#if LW_TILE_VECTORS > 2
+    else if (block->vectors == 2)
         run_rows((tile_shape){format, indexed, 0, 2}, product, block);
+#endif
+    else
+        run_rows((tile_shape){format, indexed, 0, LW_TILE_VECTORS}, product, block);
 }
 
 LW_INLINE void run_product(lw_precision format, bool indexed, const lw_product *product)
