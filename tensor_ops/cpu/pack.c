@@ -8,7 +8,7 @@
 lw_packed lw_packed_layout(const lw_isa *isa, lw_precision format, size_t depth, size_t columns)
 {
     /* The shorter an int16 block, the finer its weights can be without overflowing its sum. */
-    const size_t longest_block = format == LW_INT16 ? 256 : 512;
+    const size_t longest_block = format == LW_INT16 ? 256 : 1024;
     if (lw_has_short_sums(format))
         depth = lw_round_up(depth, LW_SHORT_SUM_WORDS);
     return (lw_packed){

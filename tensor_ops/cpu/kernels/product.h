@@ -10,7 +10,7 @@
 #define PANEL ((size_t)LW_TILE_VECTORS * LW_LANES)
 
 /* Weights that all the rows go through before the next ones are touched. */
-#define WEIGHT_BLOCK_BYTES ((size_t)64 << 10)
+#define WEIGHT_BLOCK_BYTES ((size_t)128 << 10)
 
 /* What is constant in each compiled copy of the tile loop. */
 typedef struct tile_shape {
