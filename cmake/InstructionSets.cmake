@@ -17,7 +17,12 @@ function(leeway_add_instruction_set target name file)
     set(source ${PROJECT_BINARY_DIR}/isa/${name}.c)
     file(GENERATE OUTPUT ${source} CONTENT "#include \"tensor_ops/cpu/isa/${file}.c\" // NOLINT\n")
     # The loops are vectorised and unrolled by hand; more optimisation only spills registers.
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+    # GCC 7 has no pragma for unrolling, and does it only at -O3.
+    set(level -O2)
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 8)
+        set(level -O3)
+    endif()
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${level};${ARGN}")
     target_sources(${target} PRIVATE ${source})
     set_property(SOURCE ${PROJECT_SOURCE_DIR}/tensor_ops/cpu/isa.c APPEND PROPERTY COMPILE_DEFINITIONS LW_HAS_${upper})
 endfunction()

@@ -26,7 +26,7 @@ static void run_tasks(const lw_team *self, size_t count, lw_task_fn *task, void 
 
 lw_team lw_openmp_team(int size)
 {
-    /* GCC's idle threads spin for a few milliseconds and then sleep. LLVM's would for 200. */
+    /* GCC's idle threads spin for about 10 ms and then sleep. LLVM's would for 200. */
 #ifdef KMP_VERSION_MAJOR
     kmp_set_blocktime(1);
 #endif
