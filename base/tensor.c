@@ -48,6 +48,11 @@ size_t lw_shape_count(const lw_shape *shape)
     return lw_shape_span(shape, 0, shape->rank);
 }
 
+size_t lw_shape_leading(const lw_shape *shape)
+{
+    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
+}
+
 bool lw_shape_equal(const lw_shape *a, const lw_shape *b)
 {
     return a->rank == b->rank &&

@@ -20,6 +20,10 @@ lw_status lw_shape_check(const lw_shape *shape, lw_error *err);
 /* The product of dimensions `first` to `end` - 1. */
 size_t lw_shape_span(const lw_shape *shape, int first, int end);
 size_t lw_shape_count(const lw_shape *shape);
+
+/* The first dimension, which counts samples; 1 for a scalar. */
+size_t lw_shape_leading(const lw_shape *shape);
+
 bool lw_shape_equal(const lw_shape *a, const lw_shape *b);
 
 /* Row-major strides in elements, with 0 along axes of size 1 so that they broadcast. */

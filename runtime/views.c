@@ -28,6 +28,20 @@ static int place_of(const lw_order *order, int axis)
     return place;
 }
 
+lw_shape lw_slabs_along(const lw_shape *shape, const lw_order *order, int axis)
+{
+    const lw_shape stored = lw_stored_shape(shape, order);
+    const int place = place_of(order, axis);
+    return LW_SHAPE((int64_t)lw_shape_span(&stored, 0, place), stored.dims[place],
+                    (int64_t)lw_shape_span(&stored, place + 1, stored.rank));
+}
+
+lw_shape lw_rows_along(const lw_shape *shape, const lw_order *order, int axis)
+{
+    const lw_shape slabs = lw_slabs_along(shape, order, axis);
+    return LW_SHAPE(slabs.dims[0], slabs.dims[1] * slabs.dims[2]);
+}
+
 const void *lw_view_data(const lw_builder *b, const lw_view *view)
 {
     return b->graph->values[view->value].data;

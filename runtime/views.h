@@ -35,6 +35,10 @@ lw_order lw_channels_last(int rank);
 /* The shape as it lies in memory. */
 lw_shape lw_stored_shape(const lw_shape *shape, const lw_order *order);
 
+/* Around `axis` as it lies in memory: [outer, that axis, inner], and [outer, all the rest]. */
+lw_shape lw_slabs_along(const lw_shape *shape, const lw_order *order, int axis);
+lw_shape lw_rows_along(const lw_shape *shape, const lw_order *order, int axis);
+
 /* A constant's elements, in the view's order; NULL for a computed value. */
 const void *lw_view_data(const lw_builder *b, const lw_view *view);
 

@@ -75,8 +75,8 @@ double lw_cgroup_cpu_quota(const char *sysfs, const char *membership)
 
 int lw_usable_cpus(void)
 {
-    const char *sysfs = getenv("LEEWAY_SYSFS");
-    const double quota = lw_cgroup_cpu_quota(sysfs && *sysfs ? sysfs : "/sys", "/proc/self/cgroup");
+    const char *sysfs = lw_environment("LEEWAY_SYSFS");
+    const double quota = lw_cgroup_cpu_quota(sysfs ? sysfs : "/sys", "/proc/self/cgroup");
     /*
      * Rounded down: a thread too many is throttled for the rest of each period, and misses
      * deadlines. OpenMP knows the mask as it was before OMP_PROC_BIND pinned this thread.

@@ -4,11 +4,6 @@
 
 #include "base/tensor.h"
 
-static size_t leading(const lw_shape *shape)
-{
-    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
-}
-
 /* Lays the file's axes from `from` on over the port's after the first. Axes of 1 may be missing. */
 static bool match_axes(const lw_shape *file, int from, const lw_shape *port, lw_shape *out)
 {
@@ -35,7 +30,7 @@ static lw_status fit_shape(feed *in, const lw_port *port, lw_error *err)
     /* The file's first axis counts samples, or else the file is a single sample. */
     for (int from = 1; from >= 0 && port->shape.rank > 0; from--) {
         in->shape = port->shape;
-        in->shape.dims[0] = from ? (int64_t)leading(file) : 1;
+        in->shape.dims[0] = from ? (int64_t)lw_shape_leading(file) : 1;
         if (match_axes(file, from, &port->shape, &in->shape))
             return LW_OK;
     }
@@ -63,8 +58,9 @@ static lw_status open_feed(feed *in, const lw_port *port, lw_error *err)
 static lw_status read_feed(const feed *in, size_t first, size_t count, lw_tensor *out,
                            lw_error *err)
 {
-    const size_t rows = leading(&lw_dataset_describe(in->file)->shape);
-    LW_TRY(lw_dataset_read(in->file, first, count == leading(&in->shape) ? rows : count, out, err));
+    const size_t rows = lw_shape_leading(&lw_dataset_describe(in->file)->shape);
+    LW_TRY(lw_dataset_read(in->file, first, count == lw_shape_leading(&in->shape) ? rows : count,
+                           out, err));
     out->shape = in->shape;
     if (out->shape.rank > 0)
         out->shape.dims[0] = (int64_t)count;
@@ -88,12 +84,12 @@ static lw_status sort_out_feed(feeds *f, size_t index, const lw_port *port,
                                const lw_port **main_port, lw_error *err)
 {
     feed *in = &f->list[index];
-    const size_t rows = leading(&in->shape);
+    const size_t rows = lw_shape_leading(&in->shape);
     if (!*main_port && !port->is_parameter) {
         *main_port = port;
         f->samples = rows;
         f->natural_batch =
-            port->shape.rank > 0 && port->shape.dims[0] > 0 ? leading(&port->shape) : 0;
+            port->shape.rank > 0 && port->shape.dims[0] > 0 ? lw_shape_leading(&port->shape) : 0;
         if (rows == 0)
             return lw_fail(err, LW_INVALID, "%s: it has no samples", in->path);
     }

@@ -5,25 +5,20 @@
 #include "base/error.h"
 #include "base/tensor.h"
 
-static size_t rows_of(const lw_dataset *labels)
-{
-    const lw_shape *shape = &lw_dataset_describe(labels)->shape;
-    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
-}
-
 lw_status open_labels(const char *path, size_t samples, lw_dataset **out, lw_error *err)
 {
     /* Raw labels come in 8, 32 or 64 bits, and only their size tells which. */
     LW_TRY(lw_dataset_open(path, &(lw_tensor){.dtype = LW_U8}, out, err));
-    const size_t rows = rows_of(*out);
+    size_t rows = lw_shape_leading(&lw_dataset_describe(*out)->shape);
     if (rows == 4 * samples || rows == 8 * samples) {
         lw_dataset_close(*out);
         LW_TRY(lw_dataset_open(path, &(lw_tensor){.dtype = rows == 4 * samples ? LW_U32 : LW_I64},
                                out, err));
+        rows = lw_shape_leading(&lw_dataset_describe(*out)->shape);
     }
-    if (rows_of(*out) != samples)
+    if (rows != samples)
         return lw_fail(err, LW_INVALID, "%s: it has %zu labels, but the input has %zu samples",
-                       path, rows_of(*out), samples);
+                       path, rows, samples);
     return LW_OK;
 }
 

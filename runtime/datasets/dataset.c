@@ -21,12 +21,6 @@ struct lw_dataset {
     size_t buffer_bytes;
 };
 
-static size_t sample_count(const lw_dataset *dataset)
-{
-    const lw_shape *shape = &dataset->header.array.shape;
-    return shape->rank > 0 ? (size_t)shape->dims[0] : 1;
-}
-
 static lw_status read_failure(lw_dataset *dataset, lw_error *err)
 {
     int code = Z_OK;
@@ -129,7 +123,7 @@ static lw_status set_up(lw_dataset *dataset, const lw_tensor *raw_sample, lw_err
     LW_TRY(lw_shape_check(&array->shape, err));
     dataset->sample_bytes =
         lw_shape_span(&array->shape, 1, array->shape.rank) * lw_dtype_size(array->dtype);
-    const size_t bytes = dataset->sample_bytes * sample_count(dataset);
+    const size_t bytes = dataset->sample_bytes * lw_shape_leading(&dataset->header.array.shape);
     if (known_size(dataset) < dataset->data_offset + bytes)
         return lw_fail(err, LW_INVALID, "it is cut short: %s %s needs %zu bytes, and it has %zu",
                        lw_dtype_name(array->dtype), lw_shape_text(&array->shape).text,
@@ -208,7 +202,7 @@ static void reverse_bytes(char *data, size_t bytes, size_t size)
 
 static lw_status fill_buffer(lw_dataset *dataset, size_t first, size_t count, lw_error *err)
 {
-    const size_t total = sample_count(dataset);
+    const size_t total = lw_shape_leading(&dataset->header.array.shape);
     if (first > total || count > total - first)
         return lw_fail(err, LW_INVALID, "it has %zu samples, so not %zu from %zu on", total, count,
                        first);

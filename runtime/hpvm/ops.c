@@ -48,24 +48,13 @@ hpvm_tensor *hpvm_pool(hpvm_tensor *x, int kind, int size_h, int size_w, hpvm_wi
     return result;
 }
 
-/* [outer, the axis, inner], as the values lie in `layout`. */
-static lw_shape slabs_along(const lw_shape *shape, int axis, hpvm_layout layout)
-{
-    const lw_shape stored = hpvm_stored_shape(shape, layout);
-    int place = 0;
-    while (hpvm_order(layout)->axis[place] != axis)
-        place++;
-    return LW_SHAPE((int64_t)lw_shape_span(&stored, 0, place), stored.dims[place],
-                    (int64_t)lw_shape_span(&stored, place + 1, 4));
-}
-
 /* An op along the channels, or on single values, in whichever layout `x` has. */
 static hpvm_tensor *apply(lw_op op, hpvm_tensor *x, hpvm_tensor *result)
 {
     const lw_shape shape = hpvm_shape(x);
     const hpvm_layout layout = hpvm_present_layout(x);
     const float *input = hpvm_values(x, layout);
-    op.output.shape = slabs_along(&shape, 1, layout);
+    op.output.shape = lw_slabs_along(&shape, hpvm_order(layout), 1);
     op.input_count = 1;
     op.inputs = &op.output;
     result = result ? result : hpvm_new_result(float_type, &shape, layout);
@@ -168,22 +157,16 @@ hpvm_tensor *hpvm_gather(hpvm_tensor *x, int axis, const int32_t *indices, int64
                       lw_shape_text(&shape).text);
     const hpvm_layout layout = hpvm_present_layout(x);
     const float *input = hpvm_values(x, layout);
-    lw_tensor slabs = {.shape = slabs_along(&shape, axis, layout)};
+    lw_tensor slabs = {.shape = lw_slabs_along(&shape, hpvm_order(layout), axis)};
     shape.dims[axis] = count;
     const lw_op op = {.kind = LW_OP_SELECT,
                       .input_count = 1,
                       .inputs = &slabs,
-                      .output.shape = slabs_along(&shape, axis, layout),
+                      .output.shape = lw_slabs_along(&shape, hpvm_order(layout), axis),
                       .select = {.axis = {0, 1, 2}, .index[1] = indices, .fill = fill}};
     hpvm_tensor *result = hpvm_new_result(float_type, &shape, layout);
     hpvm_run_op(&op, &input, result->buffer);
     return result;
-}
-
-static lw_shape rows_along(const lw_shape *shape, int axis, hpvm_layout layout)
-{
-    const lw_shape slabs = slabs_along(shape, axis, layout);
-    return LW_SHAPE(slabs.dims[0], slabs.dims[1] * slabs.dims[2]);
 }
 
 hpvm_tensor *hpvm_concat(void *const *parts, size_t count, int axis)
@@ -201,13 +184,13 @@ hpvm_tensor *hpvm_concat(void *const *parts, size_t count, int axis)
             if (other != axis && part.dims[other] != shape.dims[other])
                 hpvm_fail("part %zu, %s, differs from the first along axis %d", i,
                           lw_shape_text(&part).text, other);
-        operands[i].shape = rows_along(&part, axis, layout);
+        operands[i].shape = lw_rows_along(&part, hpvm_order(layout), axis);
         inputs[i] = hpvm_values(parts[i], layout);
     }
     const lw_op op = {.kind = LW_OP_CONCAT,
                       .input_count = count,
                       .inputs = operands,
-                      .output.shape = rows_along(&shape, axis, layout)};
+                      .output.shape = lw_rows_along(&shape, hpvm_order(layout), axis)};
     hpvm_tensor *result = hpvm_new_result(float_type, &shape, layout);
     hpvm_run_op(&op, inputs, result->buffer);
     free(operands);

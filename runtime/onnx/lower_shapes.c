@@ -129,16 +129,6 @@ static lw_status join_shapes(lw_lowering *l, int axis, lw_view *result)
     return lw_shape_check(&result->shape, l->b.err);
 }
 
-static lw_shape rows_at(const lw_view *view, int axis)
-{
-    int place = 0;
-    while (view->order.axis[place] != axis)
-        place++;
-    const lw_shape stored = lw_stored_shape(&view->shape, &view->order);
-    return LW_SHAPE((int64_t)lw_shape_span(&stored, 0, place),
-                    (int64_t)lw_shape_span(&stored, place, stored.rank));
-}
-
 lw_status lw_lower_concat(lw_lowering *l)
 {
     lw_view *result = &l->outputs[0];
@@ -150,11 +140,11 @@ lw_status lw_lower_concat(lw_lowering *l)
         return lw_out_of_memory(l->b.err);
     for (size_t i = 0; i < l->input_count; i++) {
         LW_TRY(lw_view_arrange(&l->b, &l->inputs[i], &result->order));
-        parts[i].shape = rows_at(&l->inputs[i], axis);
+        parts[i].shape = lw_rows_along(&l->inputs[i].shape, &result->order, axis);
     }
     const lw_op op = {.kind = LW_OP_CONCAT,
                       .input_count = l->input_count,
                       .inputs = parts,
-                      .output.shape = rows_at(result, axis)};
+                      .output.shape = lw_rows_along(&result->shape, &result->order, axis)};
     return lw_view_compute(&l->b, &op, l->inputs, result);
 }
