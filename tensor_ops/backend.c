@@ -53,9 +53,14 @@ lw_status lw_backend_pack(const lw_backend *backend, const lw_op *op, lw_choice 
                           const lw_allocator *allocator, lw_weights **out, lw_error *err)
 {
     *out = NULL;
-    const lw_status status = backend->pack && op->kind == LW_OP_CONV
-                                 ? backend->pack(backend, op, choice, allocator, out, err)
-                                 : LW_OK;
+    if (!backend->pack || op->kind != LW_OP_CONV)
+        return LW_OK;
+    lw_pool temporary = {0};
+    lw_op loaded = *op;
+    lw_status status = lw_load_weights(&loaded, &temporary, err);
+    if (status == LW_OK)
+        status = backend->pack(backend, &loaded, choice, allocator, out, err);
+    lw_pool_release(&temporary);
     if (status != LW_OK) {
         lw_weights_destroy(*out);
         *out = NULL;

@@ -100,7 +100,10 @@ typedef struct lw_backend {
      * value is narrowed only if its producer and all its consumers agree.
      */
     bool (*narrow)(const lw_op *op, lw_choice choice, bool is_output, lw_operand *operand);
-    /* Optional, and only for convolutions. Sets `*out`, even on failure, or leaves it NULL. */
+    /*
+     * Optional, and only for convolutions, whose weights are loaded for this call alone. Sets
+     * `*out`, even on failure, or leaves it NULL.
+     */
     lw_status (*pack)(const struct lw_backend *self, const lw_op *op, lw_choice choice,
                       const lw_allocator *allocator, lw_weights **out, lw_error *err);
     /* The kernel may point into the weights and the ops' constants. Sets `*out` even on failure. */

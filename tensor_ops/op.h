@@ -5,6 +5,7 @@
 #ifndef LW_TENSOR_OPS_OP_H
 #define LW_TENSOR_OPS_OP_H
 
+#include "base/mapping.h"
 #include "base/memory.h"
 #include "base/tensor.h"
 #include "tensor_ops/knobs.h"
@@ -137,15 +138,27 @@ typedef struct lw_window {
     int64_t overhang; /* how far a pool's last window may reach beyond the padding */
 } lw_window;
 
+/*
+ * Weights as a model stores them. They become floats in a convolution's order only while they are
+ * packed, so that a model is not held twice.
+ */
+typedef struct lw_stored_weights {
+    lw_tensor tensor;          /* its shape has the filters first */
+    size_t steps[LW_MAX_RANK]; /* in elements, along each axis of that shape */
+    const lw_mapping *file;    /* in which the data lies; NULL if it is in memory */
+    const float *scales;       /* optional: a factor for each filter */
+} lw_stored_weights;
+
 /* A dense layer is a 1x1 convolution of [rows, 1, 1, K]. */
 typedef struct lw_conv {
     lw_window rows, columns;
     size_t groups;
-    const float *weights; /* [filters, channels, rows, columns] */
+    const float *weights; /* [filters, channels, rows, columns]; NULL until they are loaded */
     const float *bias;    /* may be NULL */
     size_t filters;
-    size_t channels;        /* in a group; inference sets it from the input */
-    lw_levels input_levels; /* on which the input is known to lie */
+    size_t channels;                 /* in a group; inference sets it from the input */
+    lw_levels input_levels;          /* on which the input is known to lie */
+    const lw_stored_weights *stored; /* ignored if there are `weights` */
 } lw_conv;
 
 typedef struct lw_pooling {
@@ -393,14 +406,23 @@ int64_t lw_window_positions(const lw_window *window, int64_t extent);
 size_t lw_filter_size(const lw_op *op);
 size_t lw_conv_weight_count(const lw_op *op);
 
-/* Whether two convolutions have equal weights and biases, whatever their images. */
+/* A convolution in which each channel has one filter of its own. */
+bool lw_is_depthwise(const lw_op *op);
+
+/* weights.c */
+
+/* Gives a convolution its `weights`, in `pool` if need be. It leaves other ops as they are. */
+lw_status lw_load_weights(lw_op *op, lw_pool *pool, lw_error *err);
+
+/* Whether two convolutions have equal weights and biases, whatever their images. It reads no file.
+ */
 bool lw_have_same_filters(const lw_op *a, const lw_op *b);
+
+/* Equal for all convolutions that have the same filters. */
+uint64_t lw_hash_filters(const lw_op *op);
 
 /* Whether no weight, as sampling scales it, is NaN or above `limit` in magnitude. */
 bool lw_weights_are_within(const lw_op *op, float limit);
-
-/* A convolution in which each channel has one filter of its own. */
-bool lw_is_depthwise(const lw_op *op);
 
 /* ops/activation.c and ops/binary.c: the reference for single numbers. */
 lw_number lw_activate_number(const lw_activation *activation, lw_number x);

@@ -52,7 +52,9 @@ static lw_status add_bias(lw_translation *t, const float *values)
 
 static lw_status convolve(lw_translation *t, const lw_op *op)
 {
-    lw_conv conv = op->conv;
+    lw_op loaded = *op;
+    LW_TRY(lw_load_weights(&loaded, &t->program->pool, t->b.err));
+    lw_conv conv = loaded.conv;
     const lw_shape result = channels_first(&op->output.shape);
     LW_TRY(make_padding_even(t, 2, &conv.rows, result.dims[2], 0));
     LW_TRY(make_padding_even(t, 3, &conv.columns, result.dims[3], 0));
@@ -78,11 +80,14 @@ static lw_status multiply(lw_translation *t, const lw_op *op)
     const size_t columns = (size_t)op->output.shape.dims[3];
     if (t->views[t->node->inputs[0]].shape.rank != 2 || lw_int_attribute(t->node, "transA", 0))
         return lw_cannot(t, "HPVM's product takes one row for each sample");
+    lw_op loaded = *op;
+    LW_TRY(lw_load_weights(&loaded, &t->program->pool, t->b.err));
     float *matrix = lw_pool_alloc(&t->program->pool, depth * columns, sizeof *matrix);
     if (!matrix)
         return lw_out_of_memory(t->b.err);
     for (size_t i = 0; i < depth * columns; i++)
-        matrix[i] = op->conv.weights[i % columns * depth + i / columns];
+        matrix[i] = loaded.conv.weights[i % columns * depth + i / columns];
+    lw_pool_free(&t->program->pool, loaded.conv.weights);
     lw_statement call = {"wrapper_FCLayer", "mul", .operand_count = 2};
     LW_TRY(lw_add_variable(t, LW_SHAPE(1, 1, (int64_t)depth, (int64_t)columns), matrix,
                            &call.operands[1]));

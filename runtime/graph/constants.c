@@ -1,6 +1,4 @@
 /* The constants that a graph computes while it is built, and what it notes to avoid computing. */
-#include <string.h>
-
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/limits.h"
@@ -59,30 +57,26 @@ lw_status lw_graph_fold(lw_graph *graph, lw_node *node, lw_error *err)
     }
     if (is_large_move(op))
         return move_on_cpu(op, data[0], err);
-    const char *fault = lw_shape_count(&op->output.shape) > 0 ? lw_op_evaluate(op, data) : NULL;
-    return fault ? lw_fail(err, LW_INVALID, "%s", fault) : LW_OK;
+    if (lw_shape_count(&op->output.shape) == 0)
+        return LW_OK;
+    lw_pool temporary = {0};
+    lw_op loaded = *op;
+    const lw_status status = lw_load_weights(&loaded, &temporary, err);
+    const char *fault = status == LW_OK ? lw_op_evaluate(&loaded, data) : NULL;
+    lw_pool_release(&temporary);
+    return fault ? lw_fail(err, LW_INVALID, "%s", fault) : status;
 }
 
-/* A source's address identifies it, since the donor keeps all its sources alive. */
-bool lw_graph_find_derived(const lw_graph *graph, lw_derived_weights *inout)
+lw_status lw_graph_load_value(lw_graph *graph, size_t value, lw_error *err)
 {
-    inout->result = NULL;
-    for (const lw_graph *donor = graph->donor; donor && !inout->result; donor = donor->donor)
-        for (const lw_derived_weights *known = donor->derived; known; known = known->next)
-            if (known->source == inout->source && known->method_bytes == inout->method_bytes &&
-                memcmp(known->method, inout->method, known->method_bytes) == 0)
-                inout->result = known->result;
-    return inout->result != NULL;
-}
-
-lw_status lw_graph_note_derived(lw_graph *graph, lw_derived_weights derived, lw_error *err)
-{
-    derived.method = lw_pool_copy(&graph->pool, derived.method, derived.method_bytes, 1);
-    derived.next = graph->derived;
-    lw_derived_weights *kept = lw_pool_copy(&graph->pool, &derived, 1, sizeof derived);
-    if (!derived.method || !kept)
-        return lw_out_of_memory(err);
-    graph->derived = kept;
+    lw_value *constant = &graph->values[value];
+    if (!constant->file)
+        return LW_OK;
+    void *data = NULL;
+    LW_TRY(lw_graph_new_data(graph, lw_value_bytes(constant), 1, &data, err));
+    LW_TRY(lw_mapping_read(constant->file, constant->data, lw_value_bytes(constant), data, err));
+    constant->data = data;
+    constant->file = NULL;
     return LW_OK;
 }
 

@@ -75,6 +75,8 @@ lw_status lw_graph_append(lw_graph *graph, lw_node *node, lw_error *err)
 
 lw_status lw_graph_add_node(lw_graph *graph, lw_node *node, lw_error *err)
 {
+    for (size_t i = 0; i < node->op.input_count; i++)
+        LW_TRY(lw_graph_load_value(graph, node->inputs[i], err));
     LW_TRY(infer_outputs(graph, node, err));
     bool is_constant = true;
     for (size_t i = 0; i < node->op.input_count; i++)

@@ -23,6 +23,7 @@ typedef struct lw_value {
     /* A part is the elements of the value `within`, from `offset` on. Only ranks have parts. */
     bool is_part;
     size_t within, offset;
+    const lw_mapping *file; /* in which the data still lies; no node reads such a value */
 } lw_value;
 
 typedef enum lw_site_kind {
@@ -70,11 +71,6 @@ typedef struct lw_graph {
     size_t stored_bytes, computed_bytes; /* of constants: those that it was given, and its own */
     double folding_steps;
 
-    /* An outline has true shapes but weights in any order. It is quick to build, and never runs. */
-    bool is_outline;
-    /* Optional: a graph of the same model that lasts longer. Its derived weights are used again. */
-    const struct lw_graph *donor;
-    struct lw_derived_weights *derived;
     struct lw_rounded_value *rounded; /* only while a model is lowered */
 } lw_graph;
 
@@ -164,17 +160,8 @@ lw_status lw_graph_new_data(lw_graph *graph, size_t count, size_t element_size, 
 /* Computes a node whose inputs are constants, and gives it constant outputs. */
 lw_status lw_graph_fold(lw_graph *graph, lw_node *node, lw_error *err);
 
-/* Weights that were made from `source`, in a way that the bytes of `method` describe in full. */
-typedef struct lw_derived_weights {
-    const void *source, *method;
-    size_t method_bytes;
-    const float *result;
-    struct lw_derived_weights *next;
-} lw_derived_weights;
-
-/* Sets the `result`, and gives true, if the donor has these weights. */
-bool lw_graph_find_derived(const lw_graph *graph, lw_derived_weights *inout);
-lw_status lw_graph_note_derived(lw_graph *graph, lw_derived_weights derived, lw_error *err);
+/* Reads a constant that lies in a file. */
+lw_status lw_graph_load_value(lw_graph *graph, size_t value, lw_error *err);
 
 /* A value of 8-bit integers, and the floats that they stand for, in the same order. */
 typedef struct lw_rounded_value {

@@ -66,7 +66,8 @@ lw_status lw_view_create(const lw_builder *b, const lw_tensor *tensor, lw_view *
 lw_detached_view lw_view_detach(const lw_builder *b, const lw_view *view)
 {
     const lw_tensor tensor = {lw_view_storage(b, view), view->shape, lw_view_data(b, view)};
-    return (lw_detached_view){tensor, view->order, view->dtype, true};
+    return (lw_detached_view){tensor, view->order, view->dtype, true,
+                              b->graph->values[view->value].file};
 }
 
 lw_status lw_view_attach(const lw_builder *b, const lw_detached_view *detached, lw_view *out)
@@ -74,6 +75,7 @@ lw_status lw_view_attach(const lw_builder *b, const lw_detached_view *detached, 
     lw_tensor stored = detached->tensor;
     stored.shape = lw_stored_shape(&stored.shape, &detached->order);
     LW_TRY(lw_view_create(b, &stored, out));
+    b->graph->values[out->value].file = detached->file;
     *out = (lw_view){out->value, detached->tensor.shape, detached->order, detached->dtype};
     return LW_OK;
 }
@@ -280,29 +282,22 @@ lw_status lw_view_reshape(const lw_builder *b, lw_view *view, const lw_shape *sh
 lw_status lw_view_floats(const lw_builder *b, const lw_view *view, const float **out)
 {
     lw_view plain = *view;
+    LW_TRY(lw_graph_load_value(b->graph, view->value, b->err));
     LW_TRY(lw_view_arrange(b, &plain, &lw_row_major));
     LW_TRY(lw_view_store_as(b, &plain, LW_F32));
     *out = lw_view_data(b, &plain);
     return LW_OK;
 }
 
-lw_status lw_view_weights(const lw_builder *b, const lw_view *view, const float **out)
+lw_status lw_view_weights(const lw_builder *b, const lw_view *view, const lw_stored_weights **out)
 {
-    lw_view source = *view;
-    LW_TRY(lw_view_store_as(b, &source, LW_F32));
-    *out = lw_view_data(b, &source);
-    if (b->graph->is_outline || lies_in_order(view, &lw_row_major))
-        return LW_OK;
-    int64_t layout[2 * LW_MAX_RANK] = {0};
-    for (int place = 0; place < view->shape.rank; place++) {
-        layout[2 * place] = view->order.axis[place];
-        layout[2 * place + 1] = view->shape.dims[place];
-    }
-    lw_derived_weights arranged = {*out, layout, .method_bytes = sizeof layout};
-    if (!lw_graph_find_derived(b->graph, &arranged)) {
-        LW_TRY(lw_view_floats(b, &source, &arranged.result));
-        LW_TRY(lw_graph_note_derived(b->graph, arranged, b->err));
-    }
-    *out = arranged.result;
-    return LW_OK;
+    const lw_value *value = &b->graph->values[view->value];
+    const lw_shape in_memory = lw_stored_shape(&view->shape, &view->order);
+    lw_stored_weights stored = {{value->dtype, view->shape, value->data}, .file = value->file};
+    size_t steps[LW_MAX_RANK];
+    lw_shape_strides(&in_memory, steps);
+    for (int place = 0; place < view->shape.rank; place++)
+        stored.steps[view->order.axis[place]] = steps[place];
+    *out = lw_pool_copy(&b->graph->pool, &stored, 1, sizeof stored);
+    return *out ? LW_OK : lw_out_of_memory(b->err);
 }

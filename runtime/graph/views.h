@@ -24,8 +24,9 @@ typedef struct lw_view {
 typedef struct lw_detached_view {
     lw_tensor tensor; /* its type as it is stored, its shape as the model sees it, and any data */
     lw_order order;
-    lw_dtype dtype;  /* as in lw_view */
-    bool is_present; /* a branch that is not taken gives nothing */
+    lw_dtype dtype;         /* as in lw_view */
+    bool is_present;        /* a branch that is not taken gives nothing */
+    const lw_mapping *file; /* as in lw_value */
 } lw_detached_view;
 
 /* What new nodes belong to. */
@@ -98,7 +99,7 @@ lw_status lw_view_select(const lw_builder *b, lw_view *view, const lw_shape *sha
 /* A constant as row-major floats. */
 lw_status lw_view_floats(const lw_builder *b, const lw_view *view, const float **out);
 
-/* The same for a layer's weights, which an outline leaves in any order, and a donor may have. */
-lw_status lw_view_weights(const lw_builder *b, const lw_view *view, const float **out);
+/* A constant of two or more axes as a layer's weights. It moves and reads nothing. */
+lw_status lw_view_weights(const lw_builder *b, const lw_view *view, const lw_stored_weights **out);
 
 #endif

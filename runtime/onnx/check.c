@@ -113,7 +113,7 @@ static lw_status try_lowering(const lw_model *model, int64_t guess, lw_tensor *i
         if (lw_shape_check(shape, NULL) != LW_OK)
             return LW_OK;
     }
-    lw_graph graph = {.is_outline = true};
+    lw_graph graph = {0};
     const lw_status status = lw_model_lower(model, inputs, &graph, NULL, problems, err);
     lw_pool_release(&graph.pool);
     return status;

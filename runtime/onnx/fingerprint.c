@@ -51,13 +51,17 @@ static void add_text(uint64_t *hash, const char *text)
     *hash = lw_hash_bytes(*hash, text, strlen(text) + 1);
 }
 
-static void add_tensor(uint64_t *hash, const LwOnnx__Tensor *proto, const lw_tensor *values)
+static lw_status add_tensor(uint64_t *hash, const LwOnnx__Tensor *proto, const lw_tensor *values,
+                            const lw_mapping *file, lw_error *err)
 {
+    uint32_t crc = 0;
+    LW_TRY(lw_crc_of_values(values, file, &crc, err));
     add_integer(hash, (uint64_t)proto->data_type);
     add_integer(hash, proto->n_dims);
     for (size_t i = 0; i < proto->n_dims; i++)
         add_integer(hash, (uint64_t)proto->dims[i]);
-    add_integer(hash, lw_crc_of_values(0, values));
+    add_integer(hash, crc);
+    return LW_OK;
 }
 
 static lw_status hash_attribute(const walker *w, const LwOnnx__Attribute *attribute, uint64_t *out)
@@ -79,10 +83,10 @@ static lw_status hash_attribute(const walker *w, const LwOnnx__Attribute *attrib
         return LW_OK;
     lw_pool pool = {0};
     lw_tensor values;
-    const lw_status status =
+    lw_status status =
         lw_onnx_read_tensor(&pool, attribute->t, w->model->stored_path, &values, w->err);
     if (status == LW_OK)
-        add_tensor(out, attribute->t, &values);
+        status = add_tensor(out, attribute->t, &values, NULL, w->err);
     lw_pool_release(&pool);
     return status;
 }
@@ -119,23 +123,25 @@ static lw_status define_node(walker *w, const lw_onnx_node *node)
     return LW_OK;
 }
 
-/* Defines an initializer at once. Gives the node that has to be defined first, if there is one. */
-static const lw_onnx_node *meet_tensor(walker *w, size_t tensor)
+/* Defines an initializer at once. `first` gets the node that has to be defined first, or NULL. */
+static lw_status meet_tensor(walker *w, size_t tensor, const lw_onnx_node **first)
 {
-    if (tensor == LW_NONE || w->numbers[tensor])
-        return NULL;
-    if (w->producers[tensor])
-        return w->producers[tensor];
+    const bool is_new = tensor != LW_NONE && !w->numbers[tensor];
+    *first = is_new ? w->producers[tensor] : NULL;
+    if (!is_new || *first)
+        return LW_OK;
     /* The initializers are the model's first tensors. */
-    add_text(&w->hash, "");
-    add_tensor(&w->hash, w->model->graph.initializer[tensor], &w->model->tensors[tensor].constant);
+    const lw_onnx_tensor *own = &w->model->tensors[tensor];
     w->numbers[tensor] = ++w->defined;
-    return NULL;
+    add_text(&w->hash, "");
+    return add_tensor(&w->hash, w->model->graph.initializer[tensor], &own->constant,
+                      own->known.file, w->err);
 }
 
 static lw_status define_output(walker *w, size_t tensor)
 {
-    w->stack[0] = (walk_frame){meet_tensor(w, tensor), 0};
+    w->stack->next_input = 0;
+    LW_TRY(meet_tensor(w, tensor, &w->stack->node));
     for (size_t depth = w->stack->node != NULL; depth > 0;) {
         walk_frame *top = &w->stack[depth - 1];
         if (top->next_input == top->node->proto->n_input) {
@@ -143,7 +149,8 @@ static lw_status define_output(walker *w, size_t tensor)
             depth--;
             continue;
         }
-        const lw_onnx_node *producer = meet_tensor(w, top->node->inputs[top->next_input++]);
+        const lw_onnx_node *producer = NULL;
+        LW_TRY(meet_tensor(w, top->node->inputs[top->next_input++], &producer));
         if (producer)
             w->stack[depth++] = (walk_frame){producer, 0};
     }

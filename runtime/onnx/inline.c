@@ -277,7 +277,7 @@ static lw_status inline_call(lw_inliner *in, const lw_scope *caller, const LwOnn
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static lw_status inline_node(lw_inliner *in, lw_scope *s, LwOnnx__Node *node)
 {
-    const LwOnnx__Model *proto = in->model->proto;
+    const LwOnnx__Model *proto = in->model->parsed.proto;
     if (lw_is_standard_domain(node->domain)) {
         const lw_operator *type = lw_find_operator(node->domain, node->op_type);
         if (strcmp(node->op_type, "Loop") == 0)
@@ -302,11 +302,11 @@ static lw_status inline_node(lw_inliner *in, lw_scope *s, LwOnnx__Node *node)
 
 lw_status lw_model_inline(lw_model *model, lw_error *err)
 {
-    const LwOnnx__Graph *file = model->proto->graph;
+    const LwOnnx__Graph *file = model->parsed.proto->graph;
     lw_inliner in = {model, .err = err};
-    if (model->proto->n_functions > LW_MOST_FUNCTIONS)
+    if (model->parsed.proto->n_functions > LW_MOST_FUNCTIONS)
         return lw_fail(err, LW_UNSUPPORTED, "it has %zu functions, and the limit is %d",
-                       model->proto->n_functions, LW_MOST_FUNCTIONS);
+                       model->parsed.proto->n_functions, LW_MOST_FUNCTIONS);
     model->graph = (LwOnnx__Graph){.n_input = file->n_input,
                                    .input = file->input,
                                    .n_output = file->n_output,

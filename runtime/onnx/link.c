@@ -37,8 +37,8 @@ static lw_status define_tensor(linker *l, char *name, size_t *out)
 
 static lw_status read_opset(lw_model *model, lw_error *err)
 {
-    for (size_t i = 0; i < model->proto->n_opset_import; i++) {
-        const LwOnnx__Opset *opset = model->proto->opset_import[i];
+    for (size_t i = 0; i < model->parsed.proto->n_opset_import; i++) {
+        const LwOnnx__Opset *opset = model->parsed.proto->opset_import[i];
         if (!lw_is_standard_domain(opset->domain))
             continue;
         if (opset->version < OLDEST_OPSET)
@@ -47,32 +47,6 @@ static lw_status read_opset(lw_model *model, lw_error *err)
                            " is older than %d; convert it with onnx.version_converter",
                            opset->version, OLDEST_OPSET);
         model->info.opset = (int)LW_MIN(opset->version, INT32_MAX);
-    }
-    return LW_OK;
-}
-
-static lw_status link_initializers(linker *l)
-{
-    lw_model *model = l->model;
-    for (size_t i = 0; i < l->graph->n_initializer; i++) {
-        const LwOnnx__Tensor *proto = l->graph->initializer[i];
-        size_t tensor = 0;
-        LW_TRY(define_tensor(l, proto->name, &tensor));
-        lw_tensor *constant = &model->tensors[tensor].constant;
-        const bool has_4_bits = model->tensors[tensor].has_4_bits = lw_onnx_has_4_bits(proto);
-        const lw_status status = (has_4_bits ? lw_onnx_read_4_bits : lw_onnx_read_tensor)(
-            &model->pool, proto, model->stored_path, constant, l->err);
-        if (status != LW_OK) {
-            lw_error_prefix(l->err, "initializer '%s'", proto->name);
-            return status;
-        }
-        model->info.weights += lw_shape_count(&constant->shape);
-        if (proto->data_location == LW_ONNX_EXTERNAL)
-            model->checksum = lw_crc_of_values(model->checksum, constant);
-        const lw_dtype dtype = constant->dtype;
-        if (dtype == LW_F16)
-            LW_TRY(lw_copy_tensor_as(&model->pool, LW_F32, constant, l->err));
-        model->tensors[tensor].known = (lw_detached_view){*constant, lw_row_major, dtype, true};
     }
     return LW_OK;
 }
@@ -174,13 +148,15 @@ static lw_status link_outputs(linker *l)
 
 static lw_status link_all(linker *l)
 {
-    LW_TRY(link_initializers(l));
+    for (size_t i = 0; i < l->graph->n_initializer; i++)
+        LW_TRY(define_tensor(l, l->graph->initializer[i]->name, &(size_t){0}));
     LW_TRY(link_inputs(l));
     for (size_t i = 0; i < l->graph->n_node; i++)
         LW_TRY(link_node(l, l->graph->node[i], &l->model->nodes[i]));
     for (size_t i = 0; i < l->graph->n_node; i++)
         LW_TRY(link_operands(l, &l->model->nodes[i]));
     LW_TRY(link_outputs(l));
+    LW_TRY(lw_model_read_initializers(l->model, l->err));
     return lw_model_order(l->model, l->err);
 }
 
@@ -189,7 +165,7 @@ lw_status lw_model_link(lw_model *model, lw_error *err)
     const LwOnnx__Graph *graph = &model->graph;
     LW_TRY(read_opset(model, err));
     LW_TRY(lw_model_inline(model, err));
-    if (model->proto->n_opset_import == 0)
+    if (model->parsed.proto->n_opset_import == 0)
         return lw_fail(err, LW_INVALID, "it names no opset, so it is probably cut short");
     for (size_t i = 0; model->info.opset == 0 && i < graph->n_node; i++)
         if (lw_is_standard_domain(graph->node[i]->domain))

@@ -69,7 +69,7 @@ static lw_status bind_model_inputs(walk *w, const lw_tensor *inputs)
         const size_t tensor = model->input_tensors[i];
         const lw_dtype storage = lw_input_storage(model, i);
         const bool is_half = model->inputs[i].dtype == LW_F16 && model->tensors[tensor].keeps_type;
-        lw_detached_view input = {inputs[i], lw_row_major, is_half ? LW_F16 : storage, true};
+        lw_detached_view input = {inputs[i], lw_row_major, is_half ? LW_F16 : storage, true, NULL};
         LW_TRY(lw_shape_check(&input.tensor.shape, w->b.err));
         if (input.tensor.data && input.tensor.dtype != storage)
             LW_TRY(lw_copy_tensor_as(&w->b.graph->pool, storage, &input.tensor, w->b.err));

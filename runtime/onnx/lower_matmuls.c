@@ -22,7 +22,7 @@ static lw_status multiply_by_weights(lw_lowering *l, lw_view *left, lw_view weig
         .inputs = &(lw_operand){.shape = LW_SHAPE(rows, 1, 1, matrix.dims[0])},
         .conv = {.rows = point, .columns = point, .groups = 1, .filters = (size_t)matrix.dims[1]}};
     lw_view_transpose(&weights, swapped);
-    LW_TRY(lw_view_weights(&l->b, &weights, &op.conv.weights));
+    LW_TRY(lw_view_weights(&l->b, &weights, &op.conv.stored));
     left->shape.dims[last] = matrix.dims[1];
     return lw_view_compute(&l->b, &op, left, left);
 }
@@ -121,9 +121,13 @@ static lw_status lower_fused_matmul(lw_lowering *l)
 }
 
 const lw_operator lw_matmuls_operators[] = {
-    {LW_OPERATOR("FusedGemm", fused_gemm, 2), .site = LW_SITE_MATMUL, .is_microsoft = true},
-    {LW_OPERATOR("FusedMatMul", fused_matmul, 2), .site = LW_SITE_MATMUL, .is_microsoft = true},
-    {LW_OPERATOR("Gemm", gemm, 2), .site = LW_SITE_MATMUL, .role = LW_ROLE_LAYER},
-    {LW_OPERATOR("MatMul", matmul, 2), .site = LW_SITE_MATMUL, .role = LW_ROLE_LAYER},
+    {LW_OPERATOR("FusedGemm", fused_gemm, 2), .site = LW_SITE_MATMUL, .packs_weights = true,
+     .is_microsoft = true},
+    {LW_OPERATOR("FusedMatMul", fused_matmul, 2), .site = LW_SITE_MATMUL, .packs_weights = true,
+     .is_microsoft = true},
+    {LW_OPERATOR("Gemm", gemm, 2), .site = LW_SITE_MATMUL, .packs_weights = true,
+     .role = LW_ROLE_LAYER},
+    {LW_OPERATOR("MatMul", matmul, 2), .site = LW_SITE_MATMUL, .packs_weights = true,
+     .role = LW_ROLE_LAYER},
     {0},
 };

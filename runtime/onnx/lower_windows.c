@@ -179,7 +179,7 @@ static lw_status lower_conv(lw_lowering *l)
                           lw_shape_text(filters).text, groups, lw_shape_text(input).text);
     lw_op op = {.kind = LW_OP_CONV,
                 .conv = {.groups = (size_t)groups, .filters = (size_t)filters->dims[0]}};
-    LW_TRY(lw_view_weights(&l->b, &l->inputs[1], &op.conv.weights));
+    LW_TRY(lw_view_weights(&l->b, &l->inputs[1], &op.conv.stored));
     LW_TRY(lw_read_bias(l, filters->dims[0], &op.conv.bias));
     sliding s;
     LW_TRY(read_sliding(l, filters->dims + 2, &s));
@@ -291,9 +291,9 @@ const lw_operator lw_windows_operators[] = {
     {LW_OPERATOR("AveragePool", pool, 1), .variant = LW_REDUCE_MEAN, .check = lw_check_window,
      .role = LW_ROLE_LAYER},
     {LW_OPERATOR("Conv", conv, 2), .constant_inputs = LW_ALL_BUT_FIRST, .check = lw_check_window,
-     .site = LW_SITE_CONV, .role = LW_ROLE_LAYER},
+     .site = LW_SITE_CONV, .packs_weights = true, .role = LW_ROLE_LAYER},
     {LW_OPERATOR("FusedConv", fused_conv, 2), .constant_inputs = 1 << 1 | 1 << 2,
-     .check = lw_check_window, .site = LW_SITE_CONV, .is_microsoft = true},
+     .check = lw_check_window, .site = LW_SITE_CONV, .packs_weights = true, .is_microsoft = true},
     {LW_OPERATOR("LpPool", lp_pool, 1), .check = lw_check_window},
     {LW_OPERATOR("MaxPool", pool, 1), .variant = LW_REDUCE_MAX, .check = lw_check_window,
      .many_outputs = true, .role = LW_ROLE_LAYER},

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/arith.h"
 #include "base/file.h"
 #include "base/options.h"
 
@@ -12,7 +13,7 @@ static const size_t largest_file = INT32_MAX;
 
 static lw_status describe(lw_model *model, lw_error *err)
 {
-    const LwOnnx__Model *proto = model->proto;
+    const LwOnnx__Model *proto = model->parsed.proto;
     lw_model_info *info = &model->info;
     const char **metadata =
         lw_pool_alloc(&model->pool, proto->n_metadata_props, 2 * sizeof(char *));
@@ -41,9 +42,9 @@ static lw_status read_proto(lw_model *model, const void *data, size_t size, lw_e
     if (size >= strlen(pointer) && memcmp(data, pointer, strlen(pointer)) == 0)
         return lw_fail(err, LW_INVALID, "%s: a Git LFS pointer, not the model: run 'git lfs pull'",
                        path);
-    model->proto = size <= largest_file ? lw_onnx__model__unpack(NULL, size, data) : NULL;
-    model->checksum = (uint32_t)crc32_z(0, data, size);
-    if (!model->proto || !model->proto->graph)
+    const size_t least_borrowed = model->file.bytes ? LW_LEAST_MAPPED_TENSOR : SIZE_MAX;
+    model->file_checksum = model->file.bytes ? 0 : (uint32_t)crc32_z(0, data, size);
+    if (size > largest_file || !lw_parse_model(data, size, least_borrowed, &model->parsed))
         return lw_fail(err, LW_INVALID, "%s: not an ONNX model, or cut short (%zu bytes)", path,
                        size);
     return describe(model, err);
@@ -58,10 +59,17 @@ static lw_status load(lw_model *model, const char *path, const void *data, size_
         path ? model->stored_path = lw_pool_string(&model->pool, path) : "the model's bytes";
     if (!model->info.path)
         return lw_out_of_memory(err);
-    if (path)
+    if (path && lw_mapping_open(&model->file, model->stored_path, LW_LEAST_MAPPED_FILE)) {
+        data = model->file.bytes;
+        size = model->file.size;
+    } else if (path) {
         LW_TRY(lw_file_read(path, largest_file, &file, &size, err));
-    const lw_status parsed = read_proto(model, path ? file : data, size, err);
+        data = file;
+    }
+    const lw_status parsed = read_proto(model, data, size, err);
     free(file);
+    if (model->file.bytes)
+        lw_mapping_drop_pages(&model->file);
     LW_TRY(parsed);
     const lw_status status = lw_model_link(model, err);
     if (status != LW_OK) {
@@ -113,8 +121,10 @@ void lw_model_destroy(lw_model *model)
 {
     if (!model)
         return;
-    if (model->proto)
-        lw_onnx__model__free_unpacked(model->proto, NULL);
+    lw_parsed_model_release(&model->parsed);
+    lw_mapping_close(&model->file);
+    for (size_t i = 0; i < LW_COUNT(model->external); i++)
+        lw_mapping_close(&model->external[i]);
     lw_pool_release(&model->constants.pool);
     lw_pool_release(&model->pool);
     free(model);

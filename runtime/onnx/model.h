@@ -3,8 +3,12 @@
 #define LW_RUNTIME_ONNX_MODEL_H
 
 #include "leeway/model.h"
-#include "onnx_subset.pb-c.h"
 #include "runtime/graph/views.h"
+#include "runtime/onnx/wire.h"
+
+/* Weights stay in a file of this size until they are packed. A smaller one is simply read. */
+#define LW_LEAST_MAPPED_FILE ((size_t)8 << 20)
+#define LW_LEAST_MAPPED_TENSOR ((size_t)16 << 10)
 
 /* One side of an If, or the body of a loop. */
 typedef struct lw_branch {
@@ -41,8 +45,9 @@ typedef struct lw_onnx_tensor {
     lw_detached_view known; /* present for an initializer, and for what is folded at load */
     bool has_4_bits;        /* in the file, and widened to bytes since */
     bool needed;
-    bool is_rounded; /* later on, by a Floor, a cast to integers, a comparison or the like */
-    bool keeps_type; /* some reader needs it in its own type, and not just cast to float32 */
+    bool is_read_as_data; /* and not just as a layer's weights */
+    bool is_rounded;      /* later on, by a Floor, a cast to integers, a comparison or the like */
+    bool keeps_type;      /* some reader needs it in its own type, and not just cast to float32 */
     bool holds_indices;
     bool varies; /* with the values or the shape of some input */
 } lw_onnx_tensor;
@@ -50,11 +55,12 @@ typedef struct lw_onnx_tensor {
 struct lw_model {
     lw_pool pool;
     lw_graph constants; /* holds what is folded at load */
-    LwOnnx__Model *proto;
-    LwOnnx__Graph graph;  /* the file's, with functions and branches inlined */
-    lw_branch **branches; /* for each of its nodes */
+    lw_parsed_model parsed;
+    lw_mapping file, external[8]; /* of those that hold weights; any may be unused */
+    LwOnnx__Graph graph;          /* the file's, with functions and branches inlined */
+    lw_branch **branches;         /* for each of its nodes */
     lw_model_info info;
-    uint32_t checksum; /* CRC-32 of the file, and then of the values of its external initializers */
+    uint32_t file_checksum;  /* CRC-32, unless the file is mapped */
     const char *stored_path; /* NULL for a model from memory */
     const char **files;      /* see lw_model_file() */
     size_t file_count;
@@ -66,11 +72,17 @@ struct lw_model {
     size_t *input_tensors, *output_tensors;
 };
 
-/* inline.c: fills in the `graph` and `branches` from the `proto`. */
+/* inline.c: fills in the `graph` and `branches` from the parsed file. */
 lw_status lw_model_inline(lw_model *model, lw_error *err);
 
 /* link.c: numbers the tensors, and fills in all of the model. */
 lw_status lw_model_link(lw_model *model, lw_error *err);
+
+/* initializers.c: reads those that do not stay in their files. The nodes are linked. */
+lw_status lw_model_read_initializers(lw_model *model, lw_error *err);
+
+/* The CRC-32 of the file, and then of the values of its external initializers. */
+lw_status lw_model_checksum(const lw_model *model, uint32_t *out, lw_error *err);
 
 /* link.c. On failure the port has an undeclared type or shape. */
 lw_status lw_read_port(const LwOnnx__ValueInfo *proto, lw_port *port, lw_error *err);
@@ -86,7 +98,7 @@ static inline lw_dtype lw_input_storage(const lw_model *model, size_t input)
                                                                                         : LW_F32;
 }
 
-/* files.c. Fills in the model's files from its `proto`. */
+/* files.c. Fills in the model's files from the parsed one. */
 lw_status lw_model_list_files(lw_model *model, lw_error *err);
 
 enum { LW_EXPLAINED_OPERATORS = 4, LW_LISTED_OPERATORS = 32 };

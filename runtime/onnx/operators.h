@@ -54,6 +54,7 @@ typedef struct lw_operator {
     bool merges_branches;   /* inputs from a branch that was not taken are missing */
     bool is_microsoft;      /* of ONNX Runtime's domain, com.microsoft */
     bool takes_4_bits;      /* initializers of 4-bit integers, which were widened to bytes */
+    bool packs_weights;     /* its second input, if constant, is only ever a layer's weights */
     bool is_internal;       /* of lw_internal_domain */
     /*
      * The size of its result depends on the data. An internal node of the same name takes its

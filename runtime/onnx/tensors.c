@@ -40,18 +40,23 @@ lw_status lw_copy_tensor_as(lw_pool *pool, lw_dtype dtype, lw_tensor *tensor, lw
     return LW_OK;
 }
 
-uint32_t lw_crc_of_values(uint32_t crc, const lw_tensor *tensor)
+lw_status lw_crc_of_values(const lw_tensor *tensor, const lw_mapping *file, uint32_t *crc,
+                           lw_error *err)
 {
-    int64_t block[512];
+    int64_t stored[2048];
+    int64_t block[LW_COUNT(stored)];
     const lw_dtype wide = lw_dtype_is_float(tensor->dtype) ? LW_F32 : LW_I64;
     const size_t count = lw_shape_count(&tensor->shape);
+    const size_t size = lw_dtype_size(tensor->dtype);
     for (size_t first = 0; first < count; first += LW_COUNT(block)) {
         const size_t length = LW_MIN(LW_COUNT(block), count - first);
-        lw_convert(tensor->dtype, (const char *)tensor->data + first * lw_dtype_size(tensor->dtype),
-                   length, wide, block);
-        crc = (uint32_t)crc32_z(crc, (const Bytef *)block, length * lw_dtype_size(wide));
+        const void *from = (const char *)tensor->data + first * size;
+        if (file)
+            LW_TRY(lw_mapping_read(file, from, length * size, stored, err));
+        lw_convert(tensor->dtype, file ? stored : from, length, wide, block);
+        *crc = (uint32_t)crc32_z(*crc, (const Bytef *)block, length * lw_dtype_size(wide));
     }
-    return crc;
+    return LW_OK;
 }
 
 const char *lw_onnx_external_entry(const LwOnnx__Tensor *proto, const char *key,
@@ -119,8 +124,8 @@ static lw_status read_range(lw_pool *pool, const char *path, int64_t offset, siz
     return status;
 }
 
-static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
-                               size_t bytes, const void **out, lw_error *err)
+lw_status lw_onnx_find_external(const LwOnnx__Tensor *proto, const char *model_path, size_t bytes,
+                                lw_external_data *out, lw_error *err)
 {
     const char *location = lw_onnx_external_entry(proto, "location", "");
     if (!model_path)
@@ -129,8 +134,7 @@ static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const
     if (!stays_in_folder(location))
         return lw_fail(err, LW_INVALID, "external data '%s' is not inside the model's folder",
                        location);
-    int64_t offset = 0;
-    if (!lw_parse_integer(lw_onnx_external_entry(proto, "offset", "0"), 0, INT64_MAX, &offset))
+    if (!lw_parse_integer(lw_onnx_external_entry(proto, "offset", "0"), 0, INT64_MAX, &out->offset))
         return lw_fail(err, LW_INVALID, "its offset in '%s' is not a whole number", location);
     const char *length = lw_onnx_external_entry(proto, "length", NULL);
     int64_t stated = 0;
@@ -139,9 +143,9 @@ static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const
                        bytes);
 
     const char *slash = strrchr(model_path, '/');
-    char path[PATH_MAX];
+    char *path = out->path;
     const int folder = slash ? (int)(slash - model_path) + 1 : 0;
-    if (snprintf(path, sizeof path, "%.*s%s", folder, model_path, location) >= (int)sizeof path)
+    if (snprintf(path, PATH_MAX, "%.*s%s", folder, model_path, location) >= PATH_MAX)
         return lw_fail(err, LW_INVALID, "the path of its external data is too long");
     char own_folder[PATH_MAX];
     snprintf(own_folder, sizeof own_folder, "%.*s.", folder, model_path);
@@ -150,7 +154,15 @@ static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const
             err, LW_INVALID,
             "external data '%s' is a link, to a file that is not inside the model's folder",
             location);
-    return read_range(pool, path, offset, bytes, out, err);
+    return LW_OK;
+}
+
+static lw_status read_external(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
+                               size_t bytes, const void **out, lw_error *err)
+{
+    lw_external_data place;
+    LW_TRY(lw_onnx_find_external(proto, model_path, bytes, &place, err));
+    return read_range(pool, place.path, place.offset, bytes, out, err);
 }
 
 /* Without raw data, each type has its own repeated field. The narrow types share that of int32. */
@@ -197,14 +209,18 @@ static lw_status read_shape(const LwOnnx__Tensor *proto, lw_shape *out, lw_error
     return lw_shape_check(out, err);
 }
 
-static lw_status read_stored(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
-                             lw_tensor *out, lw_error *err)
+lw_status lw_onnx_describe_tensor(const LwOnnx__Tensor *proto, lw_tensor *out, lw_error *err)
 {
     *out = (lw_tensor){0};
     LW_TRY(read_shape(proto, &out->shape, err));
-    LW_TRY(lw_onnx_dtype(proto->data_type == ONNX_BFLOAT16 ? ONNX_UINT16 : proto->data_type,
-                         &out->dtype, err));
+    return lw_onnx_dtype(proto->data_type == ONNX_BFLOAT16 ? ONNX_UINT16 : proto->data_type,
+                         &out->dtype, err);
+}
 
+static lw_status read_stored(lw_pool *pool, const LwOnnx__Tensor *proto, const char *model_path,
+                             lw_tensor *out, lw_error *err)
+{
+    LW_TRY(lw_onnx_describe_tensor(proto, out, err));
     const lw_dtype dtype = out->dtype;
     const size_t bytes = lw_tensor_bytes(out);
     if (proto->data_location == LW_ONNX_EXTERNAL)

@@ -67,24 +67,21 @@ lw_status lw_merge_norms(lw_rewriter *r, lw_node *node)
 
 static lw_status scale_filters(lw_rewriter *r, lw_op *conv, const lw_op *norm)
 {
-    const size_t count = lw_conv_weight_count(conv);
     const size_t filters = conv->conv.filters;
-    lw_derived_weights scaled = {conv->conv.weights, norm->norm.scale,
-                                 .method_bytes = channels_of(norm) * sizeof(float)};
-    if (lw_graph_find_derived(r->graph, &scaled)) {
-        conv->conv.weights = scaled.result;
-        return LW_OK;
-    }
-    float *weights = lw_pool_alloc(&r->graph->pool, count, sizeof *weights);
-    if (!weights)
-        return lw_out_of_memory(r->err);
-    for (size_t filter = 0, size = count / filters; filter < filters; filter++) {
-        const float scale = norm->norm.scale[filter % channels_of(norm)];
-        for (size_t i = filter * size; i < (filter + 1) * size; i++)
-            weights[i] = conv->conv.weights[i] * scale;
-    }
-    conv->conv.weights = scaled.result = weights;
-    return lw_graph_note_derived(r->graph, scaled, r->err);
+    const size_t size = lw_filter_size(conv);
+    lw_stored_weights scaled =
+        conv->conv.weights ? (lw_stored_weights){{LW_F32, LW_SHAPE((int64_t)filters, (int64_t)size),
+                                                  conv->conv.weights},
+                                                 .steps = {size, 1}}
+                           : *conv->conv.stored;
+    float *scales = lw_pool_alloc(&r->graph->pool, filters, sizeof *scales);
+    for (size_t i = 0; scales && i < filters; i++)
+        scales[i] =
+            norm->norm.scale[i % channels_of(norm)] * (scaled.scales ? scaled.scales[i] : 1);
+    scaled.scales = scales;
+    conv->conv.weights = NULL;
+    conv->conv.stored = lw_pool_copy(&r->graph->pool, &scaled, 1, sizeof scaled);
+    return scales && conv->conv.stored ? LW_OK : lw_out_of_memory(r->err);
 }
 
 /* A norm before a convolution cannot be folded, since its shift would meet padding and dropped

@@ -1,6 +1,4 @@
 /* What a planner has made. Configs differ in few layers, so most weights and kernels are shared. */
-#include <zlib.h>
-
 #include "base/arith.h"
 #include "base/error.h"
 #include "runtime/plan/plan.h"
@@ -19,11 +17,8 @@ typedef struct lw_cache_entry {
 /* Only convolutions are worth sharing. Their hash leaves the shapes out, as packed weights do. */
 static size_t bucket_of(const lw_planner *planner, const lw_op *op)
 {
-    const size_t weights = lw_conv_weight_count(op);
-    uLong hash = weights % 65521;
-    for (size_t i = 0; i < weights; i += weights / 16 + 1)
-        hash = crc32(hash, (const Bytef *)&op->conv.weights[i], sizeof(float));
-    return weights > 0 ? hash % LW_COUNT(planner->buckets) : LW_NONE;
+    return lw_conv_weight_count(op) > 0 ? lw_hash_filters(op) % LW_COUNT(planner->buckets)
+                                        : LW_NONE;
 }
 
 static entry *add_entry(lw_planner *planner, const lw_kernel_request *request)
@@ -102,6 +97,7 @@ static lw_planner *choose_owner(lw_planner *planner, const lw_kernel_request *si
     const entry *known = planner->keeper ? find(planner->keeper, single, has_filters) : NULL;
     if (known) {
         op->conv.weights = known->ops->conv.weights;
+        op->conv.stored = known->ops->conv.stored;
         op->conv.bias = known->ops->conv.bias;
         return planner->keeper;
     }

@@ -72,7 +72,8 @@ static lw_status empty_stack(const loop *l, size_t index)
     lw_detached_view view = {{port->dtype == LW_F16 ? LW_F32 : port->dtype, LW_SHAPE(0), NULL},
                              lw_row_major,
                              port->dtype,
-                             true};
+                             true,
+                             NULL};
     lw_shape *shape = &view.tensor.shape;
     for (int axis = 0; axis < port->shape.rank && shape->rank < LW_MAX_RANK; axis++)
         shape->dims[shape->rank++] = port->shape.dims[axis] < 0 ? 0 : port->shape.dims[axis];
@@ -91,8 +92,11 @@ static lw_status push(const loop *l, size_t index)
         return LW_OK;
     if (shape->rank == LW_MAX_RANK)
         return lw_fail(l->err, LW_UNSUPPORTED, "output %zu needs a rank above %d", at, LW_MAX_RANK);
-    lw_detached_view all = {
-        {item->tensor.dtype, {shape->rank + 1, {before}}, NULL}, lw_row_major, item->dtype, true};
+    lw_detached_view all = {{item->tensor.dtype, {shape->rank + 1, {before}}, NULL},
+                            lw_row_major,
+                            item->dtype,
+                            true,
+                            NULL};
     for (int axis = 0; axis < shape->rank; axis++) {
         all.tensor.shape.dims[1 + axis] = shape->dims[axis];
         all.order.axis[1 + axis] = 1 + item->order.axis[axis];
@@ -118,8 +122,9 @@ static lw_status go_on(const loop *l, size_t condition, bool *repeats)
     for (size_t i = 0; !*repeats && i < l->carried; i++)
         move_to(l, l->end->outputs[i], slot_of(l, l->start->outputs[LW_LOOP_LEADING_OUTPUTS + i]));
     const lw_detached_view iteration = {
-        {LW_I64, .data = &l->counts[ITERATION]}, lw_row_major, LW_I64, true};
-    const lw_detached_view yes = {{LW_BOOL, .data = &(uint8_t){1}}, lw_row_major, LW_BOOL, true};
+        {LW_I64, .data = &l->counts[ITERATION]}, lw_row_major, LW_I64, true, NULL};
+    const lw_detached_view yes = {
+        {LW_BOOL, .data = &(uint8_t){1}}, lw_row_major, LW_BOOL, true, NULL};
     LW_TRY(copy_to(l, l->start->outputs[1], &iteration));
     return copy_to(l, l->start->outputs[2], &yes);
 }

@@ -61,7 +61,6 @@ typedef struct lw_specialisation {
     double cycles;     /* a rough estimate for one unit */
     double correction; /* to that, as learnt from its rounds */
     size_t bytes;      /* that evicting it would free */
-    bool is_donor;     /* of derived weights, so it is never evicted */
 } lw_specialisation;
 
 /* A tensor between two segments, or an output of the last. */

@@ -62,11 +62,6 @@ void lw_specialisation_release(lw_session *session, lw_specialisation *shapes)
     lw_network_release(&shapes->network);
 }
 
-static bool must_stay(const lw_specialisation *shapes)
-{
-    return shapes->is_donor || shapes->planner.has_given_filters;
-}
-
 /* Keeps the most recently used ones that fit both limits. */
 static bool evict(lw_session *session, const lw_specialisation *kept, size_t count, size_t bytes)
 {
@@ -74,11 +69,12 @@ static bool evict(lw_session *session, const lw_specialisation *kept, size_t cou
     for (lw_specialisation **link = &session->others; *link;) {
         lw_specialisation *shapes = *link;
         const bool fits = count > 0 && shapes->bytes <= bytes;
-        if (!must_stay(shapes)) {
+        if (!shapes->planner.has_given_filters) {
             count = fits ? count - 1 : 0;
             bytes -= fits ? shapes->bytes : 0;
         }
-        if (fits || must_stay(shapes) || shapes == kept || shapes == session->current) {
+        if (fits || shapes->planner.has_given_filters || shapes == kept ||
+            shapes == session->current) {
             link = &shapes->next;
             continue;
         }
@@ -289,11 +285,9 @@ lw_status lw_specialise_segment(lw_session *session, size_t segment, const lw_de
                                 lw_specialisation **out, lw_error *err)
 {
     const lw_segment *own = &session->first.network.segments.list[segment];
-    const lw_network *donor = NULL;
     for (lw_specialisation **link = &session->others; *link; link = &(*link)->next) {
         const lw_network *network = &(*link)->network;
         bool fits = network->segment == segment;
-        donor = fits && (*link)->is_donor ? network : donor;
         for (size_t i = 0; fits && i < own->input_count; i++)
             fits = is_built_for(&network->segment_inputs[i], &inputs[i]);
         if (fits) {
@@ -308,8 +302,7 @@ lw_status lw_specialise_segment(lw_session *session, size_t segment, const lw_de
     size_t parameter_bytes = 0;
     for (size_t i = 0; i < own->input_count; i++)
         parameter_bytes += own->inputs[i].is_parameter ? lw_tensor_bytes(&inputs[i].tensor) : 0;
-    const lw_status status = lw_network_compile_segment(&shapes->network, &session->first.network,
-                                                        segment, inputs, donor, err);
-    shapes->is_donor = !donor && shapes->network.graph.derived;
+    const lw_status status =
+        lw_network_compile_segment(&shapes->network, &session->first.network, segment, inputs, err);
     return add(session, shapes, status, parameter_bytes, start, err);
 }

@@ -7,7 +7,7 @@
 #include "runtime/onnx/model.h"
 #include "runtime/session/session.h"
 
-static lw_timed_setting setting_of(const lw_session *session)
+static lw_timed_setting setting_of(const lw_session *session, uint32_t checksum)
 {
     const lw_config_file *file = session->options.configs;
     const lw_graph *graph = &session->first.network.graph;
@@ -16,7 +16,7 @@ static lw_timed_setting setting_of(const lw_session *session)
         values += lw_shape_count(&graph->inputs[i].shape);
     lw_timed_setting s = {.names = {"model", "configs", "batch", "threads", "kernels", "clock"}};
     const size_t size = sizeof *s.values;
-    snprintf(s.values[0], size, "%08x-%zu", session->model->checksum, values);
+    snprintf(s.values[0], size, "%08x-%zu", checksum, values);
     snprintf(s.values[1], size, "%08lx",
              file ? crc32(0, (const Bytef *)file->source, (uInt)strlen(file->source)) : 0);
     if (session->control.unmeasured_config)
@@ -31,8 +31,10 @@ static lw_timed_setting setting_of(const lw_session *session)
 
 lw_status lw_session_save_timings(lw_session *session, const char *path, lw_error *err)
 {
+    uint32_t checksum = 0;
+    LW_TRY(lw_model_checksum(session->model, &checksum, err));
     LW_TRY(lw_session_enter(session, err));
-    const lw_timed_setting setting = setting_of(session);
+    const lw_timed_setting setting = setting_of(session, checksum);
     return lw_session_leave(
         session,
         session->control.deadline_policy
@@ -45,8 +47,10 @@ lw_status lw_session_load_timings(lw_session *session, const char *path, lw_erro
 {
     if (session->options.cluster)
         return lw_fail(err, LW_UNSUPPORTED, "%s: ranks cannot share one file of timings", path);
+    uint32_t checksum = 0;
+    LW_TRY(lw_model_checksum(session->model, &checksum, err));
     LW_TRY(lw_session_enter(session, err));
-    const lw_timed_setting setting = setting_of(session);
+    const lw_timed_setting setting = setting_of(session, checksum);
     lw_pool pool = {0};
     lw_forecast saved;
     lw_status status = lw_timings_read(path, &setting, session->config_count, &pool, &saved, err);

@@ -110,9 +110,10 @@ static lw_status refit_layer(refitting *c, const lw_node *node, size_t layer)
     const bool is_skipped = node->op.kind != LW_OP_CONV;
     if (!exact || !(is_skipped || lw_can_refit(&node->op)))
         return LW_OK;
-    const lw_fit_problem problem =
-        lw_fit_problem_at(refitter, &refitter->student, is_skipped ? &exact->op : &node->op,
-                          lw_stepper_value(&refitter->teacher, exact->output));
+    lw_op op = is_skipped ? exact->op : node->op;
+    LW_TRY(lw_load_weights(&op, &c->scratch, c->err));
+    const lw_fit_problem problem = lw_fit_problem_at(
+        refitter, &refitter->student, &op, lw_stepper_value(&refitter->teacher, exact->output));
     if (!is_skipped)
         return fit_convolution(c, &problem, layer);
     c->recipe->layers[layer].fit = lw_fit_shortcut(&problem, c->pool);

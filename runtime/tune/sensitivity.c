@@ -86,6 +86,7 @@ typedef struct analysis {
     /* The layer that is being measured. */
     size_t layer;
     const lw_node *node;
+    lw_op op; /* the node's, with its weights loaded */
     lw_pool scratch;
     double *channel_scores; /* NULL until they are needed */
     lw_error *err;
@@ -152,7 +153,7 @@ static lw_fit_problem problem_for(const analysis *s, const lw_op *op)
 
 static lw_status rank_channels(analysis *s)
 {
-    const lw_op *op = &s->node->op;
+    const lw_op *op = &s->op;
     const lw_fit_problem problem = problem_for(s, op);
     const size_t channels = (size_t)op->inputs[0].shape.dims[3];
     const lw_pixel_sample sample =
@@ -174,7 +175,7 @@ static lw_status fit_option(analysis *s, lw_option *option, lw_pool *pool)
 {
     lw_pool *lasting = &s->tuner->tuning.pool;
     const lw_fit **fit = &s->recipe.layers[s->layer].fit;
-    lw_op op = s->node->op;
+    lw_op op = s->op;
     op.knobs = option->setting.knobs;
     const lw_fit_problem problem = problem_for(s, &op);
     if (op.knobs.graph[LW_KNOB_SKIP] ? !problem.shortcut : !lw_can_refit(&op))
@@ -289,8 +290,10 @@ static lw_status try_graph_candidate(analysis *s, size_t knob, size_t rank)
 /* The knobs take turns, since under a time limit a layer may get only the first few tries. */
 static lw_status analyse_layer(analysis *s, double end)
 {
+    s->op = s->node->op;
+    LW_TRY(lw_load_weights(&s->op, &s->scratch, s->err));
     if (s->tuner->knobs & LW_TUNE_REFIT)
-        LW_TRY(lw_stepper_compute(&s->tuner->refitter.teacher, &s->node->op, s->err));
+        LW_TRY(lw_stepper_compute(&s->tuner->refitter.teacher, &s->op, s->err));
     for (size_t rank = 0; rank < LW_MOST_KNOB_CANDIDATES; rank++)
         for (size_t knob = 0;
              knob <= LW_GRAPH_KNOB_COUNT && lw_now() < end && lw_tuner_keep_going(s->tuner); knob++)

@@ -22,8 +22,7 @@ static lw_status build_outline(const lw_model *model, const lw_tensor *inputs, c
 {
     lw_pool_release(&out->graph.pool);
     /* Constants that grow with the samples get a sixteenth of the usual limit. */
-    *out = (outline){
-        .graph = {.is_outline = true, .computed_bytes = LW_MOST_COMPUTED_BYTES / 16 * 15}};
+    *out = (outline){.graph = {.computed_bytes = LW_MOST_COMPUTED_BYTES / 16 * 15}};
     lw_graph *graph = &out->graph;
     lw_tensor *shapes = lw_pool_copy(&graph->pool, inputs, model->info.inputs, sizeof *shapes);
     out->views = lw_pool_alloc(&graph->pool, model->tensor_count, sizeof *out->views);

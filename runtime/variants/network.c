@@ -203,7 +203,6 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
     lw_graph *graph = &network->graph;
     network->free_size = options->cuts_arrays ? LW_PROVEN_BATCH : network->batch;
     size_t built = declared < 0 ? network->free_size : (size_t)declared;
-    graph->donor = donor ? &donor->graph : NULL;
     if (lw_is_segmented(network)) {
         network->batch = network->granule = built;
         LW_TRY(allocate_segment_outputs(network, err));
@@ -214,7 +213,7 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
         /* Exporters often free the batch size, yet leave a 1 in some Reshape. */
         network->free_size = built = 1;
         lw_pool_release(&graph->pool);
-        *graph = (lw_graph){.donor = graph->donor};
+        *graph = (lw_graph){0};
         if (declared >= 0 || network->batch == 1 || count_fed_inputs(resolved, count) > 1 ||
             status != LW_INVALID || build_graph(network, resolved, graph, NULL) != LW_OK)
             return status;
@@ -236,15 +235,13 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
 }
 
 lw_status lw_network_compile_segment(lw_network *network, const lw_network *first, size_t segment,
-                                     const lw_detached_view *inputs, const lw_network *donor,
-                                     lw_error *err)
+                                     const lw_detached_view *inputs, lw_error *err)
 {
     const lw_segment *own = &first->segments.list[segment];
     *network = (lw_network){.model = first->model,
                             .batch = 1,
                             .granule = 1,
                             .layers = first->layers,
-                            .graph.donor = donor ? &donor->graph : NULL,
                             .segments = first->segments,
                             .segment = segment};
     network->segment_inputs =
@@ -266,7 +263,6 @@ lw_status lw_network_rebuild(const lw_network *network, const lw_tensor *inputs,
     bool is_separable = true;
     if (lw_is_segmented(network))
         return lw_fail(err, LW_INVALID, "its shapes or branches depend on the data");
-    graph->donor = &network->graph;
     LW_TRY(build_graph(network, inputs, graph, err));
     if (network->granule == 1)
         LW_TRY(reduce_if_separable(network, inputs, graph, &is_separable, NULL, err));

@@ -40,10 +40,9 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
                              const lw_session_options *options, const lw_network *donor,
                              lw_error *err);
 
-/* A later segment of `first`'s model. Only its parameters' data is read. `donor` may be NULL. */
+/* A later segment of `first`'s model. Only its parameters' data is read. */
 lw_status lw_network_compile_segment(lw_network *network, const lw_network *first, size_t segment,
-                                     const lw_detached_view *inputs, const lw_network *donor,
-                                     lw_error *err);
+                                     const lw_detached_view *inputs, lw_error *err);
 void lw_network_release(lw_network *network);
 
 /* The graph for other shapes of the inputs, which are otherwise as in `network->inputs`. */

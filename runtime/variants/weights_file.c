@@ -60,9 +60,13 @@ static const char *metadata(const lw_weights_file *file, const char *key)
 static lw_status check_model(lw_weights_file *file, const lw_model *model, lw_error *err)
 {
     const char *stated = metadata(file, "model");
-    const lw_checksum checksum = checksum_text(model->checksum);
+    uint32_t crc = 0;
+    const bool is_fingerprint = !strchr(stated, ':');
+    if (!is_fingerprint)
+        LW_TRY(lw_model_checksum(model, &crc, err));
+    const lw_checksum checksum = checksum_text(crc);
     const char *own = checksum.text;
-    if (!strchr(stated, ':')) {
+    if (is_fingerprint) {
         lw_model_tie tie;
         LW_TRY(lw_tie_to_model(model, &file->pool, &tie, err));
         own = tie.fingerprint;

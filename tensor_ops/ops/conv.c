@@ -11,30 +11,10 @@ size_t lw_conv_weight_count(const lw_op *op)
     return op->kind == LW_OP_CONV ? lw_filter_size(op) * op->conv.filters : 0;
 }
 
-bool lw_weights_are_within(const lw_op *op, float limit)
-{
-    const size_t count = lw_conv_weight_count(op);
-    const float scale = lw_tap_scale(&op->knobs);
-    bool within = true;
-    for (size_t i = 0; i < count; i++)
-        within &= fabsf(op->conv.weights[i]) * scale <= limit;
-    return within;
-}
-
 bool lw_is_depthwise(const lw_op *op)
 {
     return op->kind == LW_OP_CONV && op->conv.groups > 1 && op->conv.channels == 1 &&
            op->conv.filters == op->conv.groups;
-}
-
-bool lw_have_same_filters(const lw_op *a, const lw_op *b)
-{
-    const lw_conv *x = &a->conv;
-    const lw_conv *y = &b->conv;
-    return x->filters == y->filters && x->channels == y->channels && x->groups == y->groups &&
-           x->rows.size == y->rows.size && x->columns.size == y->columns.size &&
-           lw_same_bytes(x->bias, y->bias, x->filters * sizeof(float)) &&
-           lw_same_bytes(x->weights, y->weights, lw_conv_weight_count(a) * sizeof(float));
 }
 
 static lw_status infer(lw_op *op, lw_error *err)

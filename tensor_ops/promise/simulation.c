@@ -106,7 +106,10 @@ lw_status lw_promise_bind(const lw_backend *backend, const lw_kernel_request *re
     float *weights = lw_pool_alloc(&base->pool, count + filters, sizeof *weights);
     if (!weights)
         return lw_out_of_memory(err);
-    quantise_over_own_range(op->conv.weights, count, weights);
+    lw_op loaded = *op;
+    LW_TRY(lw_load_weights(&loaded, &base->pool, err));
+    quantise_over_own_range(loaded.conv.weights, count, weights);
+    lw_pool_free(&base->pool, loaded.conv.weights);
     if (op->conv.bias)
         quantise_over_own_range(op->conv.bias, filters, weights + count);
     for (size_t i = 0; i < count; i++) {

@@ -71,7 +71,7 @@ static lw_status bind(const lw_backend *self, const lw_kernel_request *request, 
     else if (request->choices->algorithm == LW_BY_REFERENCE)
         snprintf(kernel->base.method[0], sizeof kernel->base.method[0], "%s, reference",
                  lw_op_info_of(op)->name);
-    return LW_OK;
+    return lw_load_weights(&kernel->op, &kernel->base.pool, err);
 }
 
 const lw_backend lw_reference_backend = {

@@ -104,6 +104,7 @@ static lw_status choose_kept(narrowing *n, size_t node, const lw_fit *fit)
     const size_t width = op->conv.channels;
     const size_t kept = lw_kept_channels(op, op->knobs.graph[LW_KNOB_KEEP]);
     if (!fit && kept < width) {
+        LW_TRY(lw_load_weights(op, &n->scratch, n->err));
         const int32_t *heaviest = lw_heaviest_channels(&n->scratch, op, kept);
         fit = heaviest ? lw_fit_of_channels(&n->graph->pool, op, heaviest, kept) : NULL;
         if (!fit)
@@ -175,6 +176,7 @@ static lw_status narrow_output(narrowing *n, lw_node *node, size_t filter_size)
     lw_pool *pool = &n->graph->pool;
     lw_op *op = &node->op;
     bool kept = true;
+    LW_TRY(lw_load_weights(op, &n->scratch, n->err));
     if (op->kind == LW_OP_CONV) {
         kept = keep_rows(pool, &op->conv.weights, filter_size, set) &&
                keep_rows(pool, &op->conv.bias, 1, set);
