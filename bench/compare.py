@@ -17,6 +17,7 @@ import deployed
 import integers
 import leeway
 import networks
+import transformer_tables
 from busy import linked_rows, thread_rows
 from control import Runs
 from emitted import time_both_doors
@@ -217,6 +218,7 @@ def describe_machine(threads: int) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     models = sorted({case.model for case in CASES + INTEGER_CASES + TUNED_CASES})
+    models += transformer_tables.MODELS
     tables = [
         "fp32",
         "integers",
@@ -230,6 +232,7 @@ def parse_arguments() -> argparse.Namespace:
     ]
     slow_tables = [
         "losses",
+        "transformers",
         "deployed",
         "shapes",
         "tuned",
@@ -276,7 +279,11 @@ def main() -> None:
     if "integers" in args.tables:
         chosen = [(case.model, case.batch) for case in INTEGER_CASES if case.model in args.models]
         integers.print_speeds(bench.workloads, chosen, args.threads, args.seconds)
+    transformers = [name for name in transformer_tables.MODELS if name in args.models]
+    if "transformers" in args.tables:
+        transformer_tables.print_speeds(bench.workloads, transformers, args.threads, args.seconds)
     if "losses" in args.tables:
+        transformer_tables.print_losses(bench.workloads, transformers, args.threads)
         names = dict.fromkeys(case.model for case in INTEGER_CASES if case.model in args.models)
         integers.print_losses(bench.workloads, list(names), args.threads)
     if "deployed" in args.tables:

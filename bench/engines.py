@@ -8,8 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,12 @@ class Setup:
     threads: int
     config: str = ""  # Leeway's
     precision: str = "fp32"  # Leeway's, or "default" to let OpenVINO choose
+    dtype: str = "float32"  # of the first input
+    others: dict[str, tuple[int, tuple[int, ...]]] = field(default_factory=dict)  # value and shape
+
+    def other_feeds(self) -> dict[str, Any]:
+        """The further inputs, such as masks, are int64 and have one value throughout."""
+        return {name: np.full(shape, x, np.int64) for name, (x, shape) in self.others.items()}
 
 
 def onnxruntime_engine(setup: Setup) -> Engine:
@@ -37,18 +44,23 @@ def onnxruntime_engine(setup: Setup) -> Engine:
     options.add_free_dimension_override_by_name("N", setup.shape[0])
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(setup.model, options, ["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda batch: np.asarray(session.run(None, {name: batch})[0], np.float32)
+    name, others = session.get_inputs()[0].name, setup.other_feeds()
+    return lambda batch: np.asarray(session.run(None, {name: batch, **others})[0], np.float32)
 
 
-def openvino_engine(setup: Setup) -> Engine:
+def import_openvino() -> Any:
     # Its model converter, which is not needed here, would send usage statistics when imported.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino
 
-    core = openvino.Core()
+    return openvino
+
+
+def openvino_engine(setup: Setup) -> Engine:
+    core = import_openvino().Core()
     model = core.read_model(setup.model)
-    model.reshape(list(setup.shape))
+    name, others = model.inputs[0].any_name, setup.other_feeds()
+    model.reshape({name: list(setup.shape), **{key: list(x.shape) for key, x in others.items()}})
     settings = {
         "INFERENCE_NUM_THREADS": setup.threads,
         "PERFORMANCE_HINT": "LATENCY",
@@ -58,7 +70,9 @@ def openvino_engine(setup: Setup) -> Engine:
     if setup.precision == "fp32":
         settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda batch: np.asarray(request.infer([batch], share_inputs=True)[0], np.float32)
+    return lambda batch: np.asarray(
+        request.infer({name: batch, **others}, share_inputs=True)[0], np.float32
+    )
 
 
 class LeewayEngine:
@@ -72,10 +86,10 @@ class LeewayEngine:
             configs=setup.config or None,
             precision=setup.precision,
         )
-        self.name = self.session.get_inputs()[0].name
+        self.name, self.others = self.session.get_inputs()[0].name, setup.other_feeds()
 
     def __call__(self, batch: Floats) -> Floats:
-        return self.session.run(None, {self.name: batch})[0]
+        return self.session.run(None, {self.name: batch, **self.others})[0]
 
     def under(self, config: str) -> Engine:
         """Such engines share one session, and so its plans."""
@@ -108,13 +122,15 @@ def peak_mib() -> float:
 
 
 def measure_here(setup: Setup) -> Footprint:
-    batch = np.ones(setup.shape, np.float32)
-    before, start = peak_mib(), time.perf_counter()
+    """Loading lasts until the first result, less one run, since an engine may plan only then."""
+    batch = np.ones(setup.shape, setup.dtype)
+    before, times = peak_mib(), [time.perf_counter()]
     engine = create(setup)
-    seconds = time.perf_counter() - start
     for _ in range(3):
         engine(batch)
-    return Footprint(seconds, peak_mib() - before)
+        times.append(time.perf_counter())
+    first, *later = np.diff(times)
+    return Footprint(float(first - min(later)), peak_mib() - before)
 
 
 def footprint(setup: Setup) -> Footprint:

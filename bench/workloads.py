@@ -38,7 +38,8 @@ BUILDERS: dict[str, Callable[[], onnx.ModelProto]] = {
     "resnet50": lambda: pretrained_resnet("resnet50"),
     "mobilenet_v2": networks.mobilenet_v2,
 }
-IMAGENET_MODELS = ("resnet18", "resnet50", "mobilenet_v2")
+IMAGENET_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_base")
+MEAN, DEVIATION = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 SEEDED_MODELS = ("vgg16", "mobilenet_v2", "yolo11n")
 DETECTOR_PICTURES = 32
 
@@ -59,13 +60,13 @@ class Workloads:
     def model(self, name: str) -> Path:
         if name == "yolox_nano":
             return self.data / "models" / "yolox_nano_coco.onnx"
-        if name == "yolo11n":
+        if name in ("yolo11n", "vit_base"):
             return self.exported(name)
         if name not in BUILDERS:
             return self.data / "models" / f"{name}_cifar10.onnx"
         return cached(self.cache / f"{name}.onnx", lambda path: onnx.save(BUILDERS[name](), path))
 
-    def exported(self, name: str) -> Path:
+    def exported(self, name: str, suffix: str = ".onnx") -> Path:
         """One of export_models.py's, which needs 6 GB of packages the first time."""
 
         def export(to: Path) -> None:
@@ -80,18 +81,20 @@ class Workloads:
             script, pictures = bench / "export_models.py", self.data / "imagenet"
             subprocess.run([python, script, name, to, pictures], check=True, stdout=sys.stderr)
 
-        return cached(self.cache / f"{name}.onnx", export)
+        return cached(self.cache / f"{name}{suffix}", export)
 
     def images(self, model: str) -> Images:
         if model == "yolox_nano":
-            return self._unlabelled(self._resized(416)[:, ::-1])
+            return self._unlabelled(self.resized(416, 416)[:, ::-1])
         if model == "yolo11n":
-            return self._unlabelled(self._resized(640) / np.float32(255))
+            return self._unlabelled(self.resized(640, 640) / np.float32(255))
         if model in IMAGENET_MODELS:
             listing = (self.data / "imagenet" / "labels.txt").read_text().split()
             pixels = np.load(
                 cached(self.cache / "imagenet.npy", lambda to: self._convert(listing[::2], to))
             )
+            if model == "vit_base":  # it takes pixels from -1 to 1
+                pixels = 2 * (pixels * DEVIATION + MEAN) - 1
             return Images(pixels, np.array(listing[1::2], np.int64), pixels[:CALIBRATION_IMAGES])
         test, labels, tune = (
             np.load(self.data / "cifar10" / f"{part}.npy")
@@ -112,11 +115,11 @@ class Workloads:
             replace(test, pixels=test.pixels[held_out], labels=test.labels[held_out]),
         )
 
-    def _resized(self, side: int) -> Floats:
+    def resized(self, width: int, height: int) -> Floats:
         from PIL import Image
 
         paths = sorted((self.data / "imagenet").glob("*.jpg"))[-2 * DETECTOR_PICTURES :]
-        rgb = [Image.open(path).convert("RGB").resize((side, side)) for path in paths]
+        rgb = [Image.open(path).convert("RGB").resize((width, height)) for path in paths]
         return np.array(rgb, np.float32).transpose(0, 3, 1, 2)
 
     @staticmethod
@@ -129,8 +132,8 @@ class Workloads:
 
         folder = self.data / "imagenet"
         rgb = np.stack([np.asarray(Image.open(folder / name).convert("RGB")) for name in pictures])
-        normal = (rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-        np.save(to, np.ascontiguousarray(normal.transpose(0, 3, 1, 2), np.float32))
+        normal = (rgb.transpose(0, 3, 1, 2) / 255 - MEAN) / DEVIATION
+        np.save(to, np.ascontiguousarray(normal, np.float32))
 
     def quantised_model(self, name: str) -> Path:
         """For the peers: static int8, with 7-bit weights so that no AVX2 sum saturates."""

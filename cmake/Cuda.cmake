@@ -51,7 +51,7 @@ add_custom_command(OUTPUT cuda_launch.o
 
 # The tests link the same host code to a double of the libraries.
 file(GLOB sources CONFIGURE_DEPENDS tensor_ops/cuda/*.c tensor_ops/ops/*.c)
-add_library(leeway_cuda_host OBJECT ${sources} tensor_ops/backend.c tensor_ops/knobs.c tensor_ops/op.c
+add_library(leeway_cuda_host OBJECT ${sources} tensor_ops/backend.c tensor_ops/knobs.c tensor_ops/op.c tensor_ops/weights.c base/mapping.c base/file.c
             base/dtypes.c base/error.c base/memory.c base/tensor.c)
 target_include_directories(leeway_cuda_host SYSTEM PUBLIC
     ${LEEWAY_CUDNN_INCLUDE} ${LEEWAY_CUBLAS_INCLUDE} ${LEEWAY_CUDA_INCLUDE})

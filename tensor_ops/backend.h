@@ -32,6 +32,7 @@ typedef struct lw_choice {
     int tile;               /* the side of a Winograd tile */
     bool is_full_range;     /* int8 with no limit from 16-bit sums */
     bool is_lossless;       /* integers that are the operands' own levels, or else a wider format */
+    bool is_rotated;        /* a dense layer's inputs, against outlier channels */
 } lw_choice;
 
 /* An op's weights in a backend's layout, for any input shape. A backend extends this struct. */

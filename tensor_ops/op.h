@@ -11,37 +11,43 @@
 #include "tensor_ops/knobs.h"
 
 /* The table of ops. Each kind has a file in ops/, which defines its row as lw_op_<name>. */
-#define LW_OP_KINDS(X)                                                                            \
-    X(CONV, conv)               /* [N, H, W, C], and perhaps a residual shaped like the output */ \
-    X(POOL, pool)               /* [N, H, W, C] */                                                \
-    X(MATMUL, matmul)           /* [..., M, K] by [..., K, N], of equal rank, broadcasting */     \
-    X(BINARY, binary)           /* two operands of equal rank, broadcasting */                    \
-    X(MOD, mod)                 /* likewise */                                                    \
-    X(COMPARE, compare)         /* likewise, giving bools */                                      \
-    X(WHERE, where)             /* bools and two operands, likewise */                            \
-    X(ACTIVATION, activation)   /* any shape */                                                   \
-    X(LOOKUP, lookup)           /* [N, H, W, C] on known levels, to a table's entry for each */   \
-    X(MATH, math)               /* any shape */                                                   \
-    X(BITWISE, bitwise)         /* two integer operands of equal rank, broadcasting */            \
-    X(BIT_CAST, bit_cast)       /* any shape, to another element type of the same size */         \
-    X(CAST, cast)               /* any shape, to another element type */                          \
-    X(COPY, copy)               /* any shape, to another device */                                \
-    X(BATCH_NORM, batch_norm)   /* [outer, channels, inner] */                                    \
-    X(REDUCE, reduce)           /* [outer, length, inner] to [outer, 1, inner] */                 \
-    X(SOFTMAX, softmax)         /* [outer, length, inner] */                                      \
-    X(LRN, lrn)                 /* [outer, channels, inner] */                                    \
-    X(TOP_K, top_k)             /* [outer, length, inner] to k values, and their int64 indices */ \
-    X(RESAMPLE, resample)       /* [outer, length, inner] to another length */                    \
-    X(SELECT, select)           /* any shape, by constant indices: transposes, slices, pads */    \
-    X(GATHER, gather)           /* [batch, rows, inner] by [batch, count, rank] int64 indices */  \
-    X(SCATTER, scatter)         /* likewise, and [batch, count, inner] updates */                 \
-    X(SCAN, scan)               /* [outer, length, inner] to its running sums or products */      \
-    X(GRID_SAMPLE, grid_sample) /* [N, ..., C] at [N, points, axes] coordinates */                \
-    X(ROI_ALIGN, roi_align)     /* [N, H, W, C], [R, 4] boxes and [R] int64 image numbers */      \
-    X(NONZERO, nonzero)         /* [n] bools to the int64 positions of the true, and a count */   \
-    X(UNIQUE, unique)           /* [n, inner] to int64 lists of the distinct rows, and a count */ \
-    X(NMS, nms)                 /* boxes, scores and two thresholds to a list, and a count */     \
-    X(CONCAT, concat)           /* any number of [outer, length] */                               \
+#define LW_OP_KINDS(X)                                                                             \
+    X(CONV, conv)               /* [N, H, W, C], and perhaps a residual shaped like the output */  \
+    X(POOL, pool)               /* [N, H, W, C] */                                                 \
+    X(MATMUL, matmul)           /* [..., M, K] by [..., K, N], of equal rank, broadcasting */      \
+    X(GEMM, gemm)               /* the same on strided matrices in any shapes */                   \
+    X(ATTENTION, attention)     /* likewise: queries, keys, values, and up to two masks */         \
+    X(BINARY, binary)           /* two operands of equal rank, broadcasting */                     \
+    X(MOD, mod)                 /* likewise */                                                     \
+    X(COMPARE, compare)         /* likewise, giving bools */                                       \
+    X(WHERE, where)             /* bools and two operands, likewise */                             \
+    X(ACTIVATION, activation)   /* any shape */                                                    \
+    X(LOOKUP, lookup)           /* [N, H, W, C] on known levels, to a table's entry for each */    \
+    X(MATH, math)               /* any shape */                                                    \
+    X(BITWISE, bitwise)         /* two integer operands of equal rank, broadcasting */             \
+    X(BIT_CAST, bit_cast)       /* any shape, to another element type of the same size */          \
+    X(CAST, cast)               /* any shape, to another element type */                           \
+    X(COPY, copy)               /* any shape, to another device */                                 \
+    X(BATCH_NORM, batch_norm)   /* [outer, channels, inner] */                                     \
+    X(LAYER_NORM, layer_norm)   /* [rows, length, 1] */                                            \
+    X(ROTARY, rotary)           /* features, and cosines and sines that broadcast to them */       \
+    X(MATCH, match)             /* even tokens' scores and int64 partners, to each token's slot */ \
+    X(REDUCE, reduce)           /* [outer, length, inner] to [outer, 1, inner] */                  \
+    X(SOFTMAX, softmax)         /* [outer, length, inner] */                                       \
+    X(LRN, lrn)                 /* [outer, channels, inner] */                                     \
+    X(TOP_K, top_k)             /* [outer, length, inner] to k values, and their int64 indices */  \
+    X(RESAMPLE, resample)       /* [outer, length, inner] to another length */                     \
+    X(SELECT, select)           /* any shape, by constant indices: transposes, slices, pads */     \
+    X(GATHER, gather)           /* [batch, rows, inner] by [batch, count, rank] int64 indices */   \
+    X(SCATTER, scatter)         /* likewise, and [batch, count, inner] updates */                  \
+    X(SCAN, scan)               /* [outer, length, inner] to its running sums or products */       \
+    X(GRID_SAMPLE, grid_sample) /* [N, ..., C] at [N, points, axes] coordinates */                 \
+    X(ROI_ALIGN, roi_align)     /* [N, H, W, C], [R, 4] boxes and [R] int64 image numbers */       \
+    X(NONZERO, nonzero)         /* [n] bools to the int64 positions of the true, and a count */    \
+    X(UNIQUE, unique)           /* [n, inner] to int64 lists of the distinct rows, and a count */  \
+    X(NMS, nms)                 /* boxes, scores and two thresholds to a list, and a count */      \
+    X(CONCAT, concat)           /* any number of [outer, length] */                                \
+    X(JOIN, join)               /* strided parts of images, to the channels of one [N, H, W, C] */ \
     X(EXTERNAL, external)       /* at most one input; it brings its own function */
 
 #define LW_OP_ENUMERATOR(kind, name) LW_OP_##kind,
@@ -159,6 +165,7 @@ typedef struct lw_conv {
     size_t channels;                 /* in a group; inference sets it from the input */
     lw_levels input_levels;          /* on which the input is known to lie */
     const lw_stored_weights *stored; /* ignored if there are `weights` */
+    size_t head_width;               /* if its input is the heads of an attention; else 0 */
 } lw_conv;
 
 typedef struct lw_pooling {
@@ -171,6 +178,67 @@ typedef struct lw_pooling {
 typedef struct lw_batch_norm {
     const float *scale, *shift;
 } lw_batch_norm;
+
+/* Divides by the root mean square, and then scales and shifts each position. */
+typedef struct lw_layer_norm {
+    bool centres; /* it first subtracts the mean; an RMSNorm does not */
+    float epsilon;
+    lw_batch_norm affine; /* both NULL, or neither */
+} lw_layer_norm;
+
+/* A stack of matrices inside an operand. All counts are in elements. */
+typedef struct lw_matrices {
+    const size_t *origins; /* of each matrix */
+    size_t rows, columns;
+    size_t row_step, column_step;
+} lw_matrices;
+
+static inline size_t lw_matrix_index(const lw_matrices *m, size_t matrix, size_t row, size_t column)
+{
+    return m->origins[matrix] + row * m->row_step + column * m->column_step;
+}
+
+static inline lw_matrices lw_transposed_matrices(lw_matrices m)
+{
+    return (lw_matrices){m.origins, m.columns, m.rows, m.column_step, m.row_step};
+}
+
+/* Attention's inputs. A mask of floats is added to the scores, and one of bools replaces some. */
+enum { LW_QUERIES, LW_KEYS, LW_VALUES, LW_FIRST_MASK, LW_MOST_STRIDED_INPUTS = LW_FIRST_MASK + 2 };
+
+/*
+ * A GEMM gives `scale` * A * B. Attention gives softmax(masks(`scale` * Q * transpose(K))) * V, and
+ * its Q, K and V have a row for each token. The result's matrices cover the output.
+ */
+typedef struct lw_products {
+    size_t count; /* of matrices, or heads */
+    float scale;
+    bool zeroes_nan; /* a query whose softmax is NaN, as when all keys are masked, gives zeros */
+    const lw_matrices *inputs;
+    lw_matrices result;
+    struct {
+        bool when;
+        float value;
+    } fills[LW_MOST_STRIDED_INPUTS - LW_FIRST_MASK]; /* for each mask of bools */
+} lw_products;
+
+/* Merges so many even tokens, those with the highest scores, into the odd ones that they name. */
+typedef struct lw_matching {
+    size_t tokens, merged;
+} lw_matching;
+
+/* The channels that one input gives to a join. */
+typedef struct lw_image_part {
+    const size_t *rows, *columns; /* a pixel is at the sum of these, in its image */
+    size_t channels, channel_step;
+} lw_image_part;
+
+#define LW_MOST_JOINED ((size_t)8)
+
+typedef struct lw_joining {
+    size_t height, width;
+    const lw_image_part *parts;
+} lw_joining;
 
 typedef struct lw_lookup {
     lw_levels levels; /* of the input */
@@ -293,6 +361,11 @@ typedef struct lw_op {
         lw_comparison comparison;
         lw_dtype cast_to;
         lw_batch_norm norm;
+        lw_layer_norm layer_norm;
+        lw_products products;
+        size_t pair_distance; /* rotary: feature i of each 2 * this turns with i + this */
+        lw_matching matching;
+        lw_joining joining;
         lw_lookup lookup;
         lw_top_k top_k;
         lw_reduction reduction;
@@ -408,6 +481,18 @@ size_t lw_conv_weight_count(const lw_op *op);
 
 /* A convolution in which each channel has one filter of its own. */
 bool lw_is_depthwise(const lw_op *op);
+
+/* Whether the op multiplies rows, such as tokens, by a constant matrix, and subsamples nothing. */
+bool lw_is_dense(const lw_op *op);
+
+/* ops/gemm.c: a matmul as strided matrices. False when memory is short. */
+bool lw_matmul_as_gemm(const lw_op *matmul, lw_pool *pool, lw_products *out);
+
+/* ops/attention.c */
+
+/* Whether input `input`, or the result for LW_RESULT, has just one row of the operand per token. */
+#define LW_RESULT SIZE_MAX
+bool lw_is_token_major(const lw_op *attention, size_t input);
 
 /* weights.c */
 

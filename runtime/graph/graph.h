@@ -71,6 +71,7 @@ typedef struct lw_graph {
     size_t stored_bytes, computed_bytes; /* of constants: those that it was given, and its own */
     double folding_steps;
 
+    const struct lw_graph *unfused;   /* optional: the same before lw_fuse() */
     struct lw_rounded_value *rounded; /* only while a model is lowered */
 } lw_graph;
 

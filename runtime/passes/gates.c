@@ -1,4 +1,4 @@
-/* Finds GELU, SiLU and hard swish where an exporter has spelled them out as x * gate(x). */
+/* Finds gates: GELU, SiLU and hard swish that are spelled out as x * gate(x), and SwiGLU. */
 #include <math.h>
 
 #include "runtime/passes/rewrite.h"
@@ -88,4 +88,20 @@ lw_status lw_find_gated_activation(lw_rewriter *r, lw_node *node)
             return replace(r, node, gate, function, x);
     }
     return LW_OK;
+}
+
+/* SwiGLU multiplies two dense layers. In the second one's shape, a backend can fuse the product. */
+lw_status lw_find_gated_layer(lw_rewriter *r, lw_node *node)
+{
+    const lw_op *op = &node->op;
+    if (op->kind != LW_OP_BINARY || op->arithmetic != LW_MULTIPLY || node == r->graph->nodes ||
+        !lw_is_dense(&node[-1].op) || op->inputs[0].data || op->inputs[1].data ||
+        !lw_shape_equal(&op->inputs[0].shape, &op->inputs[1].shape))
+        return LW_OK;
+    const size_t latest = node->inputs[1] == node[-1].output;
+    if (node->inputs[latest] != node[-1].output)
+        return LW_OK;
+    lw_op product = *op;
+    product.inputs = (lw_operand[]){node[-1].op.output, node[-1].op.output};
+    return lw_redefine(r, node, product, (size_t[]){node->inputs[latest], node->inputs[!latest]});
 }

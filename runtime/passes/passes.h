@@ -10,6 +10,12 @@
  */
 lw_status lw_simplify(lw_graph *graph, lw_error *err);
 
+/*
+ * Finds norms, attention and rotary embeddings, and reads operands in place where selects and
+ * concats copied them. It comes last, since the new ops do not say how they treat a batch.
+ */
+lw_status lw_fuse(lw_graph *graph, lw_error *err);
+
 /* samples.c */
 
 /*

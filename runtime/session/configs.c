@@ -60,6 +60,8 @@ static lw_status build_once(lw_session *session, lw_specialisation *shapes, size
         return LW_OK;
     if (shapes != &session->first)
         LW_TRY(lw_recipe_adapt(&shapes->network, &session->recipes[config], &recipe, err));
+    recipe.prefers_unfused = shapes->planner.stream || session->thread_pool->device_count > 0 ||
+                             lw_is_spread(session, LW_BY_ROWS);
     graph->pool.allocator = &session->memory.allocator;
     const lw_status status = lw_variant_build(&shapes->network, &recipe, graph, err);
     if (status != LW_OK) {

@@ -135,7 +135,8 @@ static lw_status refit_layers(refitting *c, const lw_graph *exact, const lw_grap
     for (const lw_node *node = NULL;
          (node = lw_stepper_node(&refitter->student)) && refitter->keep_going(refitter->context);) {
         const size_t layer = lw_layer_of(node);
-        if (layer != LW_NONE && node->op.kind != LW_OP_MATMUL) {
+        if (layer != LW_NONE &&
+            (node->op.kind == LW_OP_CONV || node->op.kind == LW_OP_BATCH_NORM)) {
             const lw_layer_setting *setting = &c->recipe->layers[layer];
             has_departed |= departs_from_exact(&setting->knobs) ||
                             node->op.input_count != lw_layer_node(exact, layer)->op.input_count;

@@ -21,10 +21,12 @@ lw_unit_range lw_sensitivity_units(const lw_tuner *tuner)
     return (lw_unit_range){tuner->choosing.first, LW_MIN(units, tuner->choosing.count)};
 }
 
-/* A select goes with the layer that it feeds, and any other node with the one before it. */
+/* A select or a join goes with the layer that it feeds, and any other node with the one before it.
+ */
 static size_t owner_of(const lw_network *network, const lw_graph *graph, size_t node)
 {
-    const size_t step = graph->nodes[node].op.kind == LW_OP_SELECT ? 1 : SIZE_MAX;
+    const lw_op_kind kind = graph->nodes[node].op.kind;
+    const size_t step = kind == LW_OP_SELECT || kind == LW_OP_JOIN ? 1 : SIZE_MAX;
     while (node < graph->node_count && !graph->nodes[node].site)
         node += step;
     return node < graph->node_count ? lw_layer_of(&graph->nodes[node]) : network->layers;

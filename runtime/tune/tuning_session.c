@@ -160,7 +160,9 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
     LW_TRY(lw_tuning_outcome(tuning, err));
     if (variant == &tuning->baseline)
         tuning->lender = variant;
-    LW_TRY(lw_variant_build(tuning->network, recipe, &variant->graph, err));
+    lw_recipe own = *recipe;
+    own.prefers_unfused = tuning->gpu != NULL;
+    LW_TRY(lw_variant_build(tuning->network, &own, &variant->graph, err));
     LW_TRY(lw_planner_plan(&variant->planner, &variant->graph, &variant->plan, err));
     LW_TRY(lw_executor_reserve(&tuning->session->executor, variant->plan, 0, err));
     return lw_executor_reserve(&tuning->untimed, variant->plan, 0, err);

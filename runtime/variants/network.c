@@ -206,7 +206,8 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
     if (lw_is_segmented(network)) {
         network->batch = network->granule = built;
         LW_TRY(allocate_segment_outputs(network, err));
-        return build_graph(network, resolved, graph, err);
+        LW_TRY(build_graph(network, resolved, graph, err));
+        return lw_fuse(graph, err);
     }
     const lw_status status = build_graph(network, resolved, graph, err);
     if (status != LW_OK) {
@@ -231,7 +232,7 @@ lw_status lw_network_compile(lw_network *network, const lw_model *model,
                        "%s may mix the %zu samples of its batch, so a batch must be a multiple of "
                        "that, not %zu",
                        model->info.path, built, network->batch);
-    return LW_OK;
+    return lw_fuse(graph, err);
 }
 
 lw_status lw_network_compile_segment(lw_network *network, const lw_network *first, size_t segment,
@@ -254,7 +255,8 @@ lw_status lw_network_compile_segment(lw_network *network, const lw_network *firs
         LW_TRY(keep_data(&network->pool, tensor, err));
     }
     LW_TRY(allocate_segment_outputs(network, err));
-    return build_segment(network, NULL, &network->graph, err);
+    LW_TRY(build_segment(network, NULL, &network->graph, err));
+    return lw_fuse(&network->graph, err);
 }
 
 lw_status lw_network_rebuild(const lw_network *network, const lw_tensor *inputs, lw_graph *graph,

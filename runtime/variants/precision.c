@@ -40,6 +40,6 @@ void lw_set_precision_where_it_pays(const lw_network *network, lw_recipe *recipe
         macs += lw_op_macs(&graph->nodes[i].op);
     for (const lw_node *node = graph->nodes;
          precision == LW_INT8 && node < graph->nodes + graph->node_count; node++)
-        if (node->site && node->op.kind == LW_OP_CONV && suits_int8(&node->op, macs))
+        if (node->site && (node->op.kind != LW_OP_CONV || suits_int8(&node->op, macs)))
             recipe->layers[lw_layer_of(node)].knobs.precision = int8;
 }

@@ -18,6 +18,8 @@ typedef struct lw_layer_setting {
 typedef struct lw_recipe {
     lw_input_size input;
     lw_layer_setting *layers; /* for each of the network's */
+    /* A GPU has no kernels for the ops of lw_fuse(), and ranks cannot cut them into bands. */
+    bool prefers_unfused;
 } lw_recipe;
 
 /* An exact recipe. False when memory is short. */

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "runtime/graph/resampling.h"
+#include "runtime/passes/passes.h"
 #include "runtime/variants/network.h"
 
 bool lw_find_image_input(const lw_network *network, lw_image_input *out)
@@ -156,7 +157,7 @@ static lw_status build_resized(lw_network *network, lw_resized_graph *resized, l
     LW_TRY(lw_network_rebuild(network, inputs, graph, err));
     LW_TRY(check_outputs(network, graph, err));
     LW_TRY(shrink_at_port(graph, &network->graph.inputs[image.port].shape, image, size, err));
-    return lw_graph_verify(graph, err);
+    return lw_fuse(graph, err);
 }
 
 lw_status lw_network_graph(lw_network *network, lw_input_size size, const lw_graph **out,

@@ -29,11 +29,36 @@ static lw_status rewrite(lw_graph *graph, const lw_recipe *recipe, bool follows_
     return LW_OK;
 }
 
+static bool needs_fused_ops(const lw_network *network, const lw_recipe *recipe)
+{
+    bool needs = false;
+    for (size_t layer = 0; layer < network->layers; layer++)
+        for (size_t knob = 0; knob < LW_GRAPH_KNOB_COUNT; knob++)
+            needs |=
+                recipe->layers[layer].knobs.graph[knob] && lw_graph_knobs[knob]->needs_attention;
+    return needs;
+}
+
+/* An Attention node of the model is no layer, so it takes the precision of the next one. */
+static void pass_precisions_to_attention(lw_graph *graph)
+{
+    lw_precision next = LW_FP32;
+    for (size_t i = graph->node_count; i-- > 0;) {
+        lw_node *node = &graph->nodes[i];
+        if (node->site)
+            next = node->op.knobs.precision;
+        else if (node->op.kind == LW_OP_ATTENTION)
+            node->op.knobs.precision = next;
+    }
+}
+
 lw_status lw_variant_for_fitting(lw_network *network, const lw_recipe *recipe, lw_graph *graph,
                                  lw_error *err)
 {
     const lw_graph *exact = NULL;
     LW_TRY(lw_network_graph(network, recipe->input, &exact, err));
+    if (recipe->prefers_unfused && exact->unfused && !needs_fused_ops(network, recipe))
+        exact = exact->unfused;
     LW_TRY(lw_graph_copy(graph, exact, err));
     for (lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         if (!node->site)
@@ -42,6 +67,7 @@ lw_status lw_variant_for_fitting(lw_network *network, const lw_recipe *recipe, l
         node->op.knobs = setting->knobs;
         node->keeps_to_cpu = setting->on_cpu;
     }
+    pass_precisions_to_attention(graph);
     return rewrite(graph, recipe, false, err);
 }
 

@@ -20,7 +20,6 @@ void lw_cpu_run_ranges(const lw_kernel *kernel, const lw_call *call, size_t item
 typedef struct lw_simple_kernel {
     lw_kernel base;
     const lw_isa *isa;
-    const lw_microkernel *microkernel; /* for fp32 */
     lw_op op;
     size_t items;
     lw_range_fn *work;
@@ -41,7 +40,7 @@ typedef struct lw_cpu_op {
 /* clang-format off */
 #define LW_CPU_OP_TABLES(X)                                                              \
     X(matmul) X(elementwise) X(reduction) X(wide_reduction) X(transpose) X(movement)     \
-    X(resample) X(indexing) X(sampling) X(list)
+    X(resample) X(indexing) X(sampling) X(list) X(attention) X(token)
 /* clang-format on */
 
 #define LW_CPU_TABLE_DECLARATION(name) extern const lw_cpu_op lw_cpu_##name##_ops[];
@@ -67,6 +66,11 @@ static inline const void *lw_unit_input(const lw_op *op, const lw_call *call, si
     if (operand->data)
         return operand->data;
     return (const char *)call->inputs[input] + (unit > 0 ? unit * lw_operand_bytes(operand) : 0);
+}
+
+static inline void *lw_unit_output(const lw_op *op, const lw_call *call, size_t unit)
+{
+    return (char *)call->output + unit * lw_operand_bytes(&op->output);
 }
 
 #endif

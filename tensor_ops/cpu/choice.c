@@ -1,4 +1,4 @@
-/* Choosing a convolution's algorithm and precision, by a fixed model of their cost in cycles. */
+/* Choosing a product's algorithm and precision, by a fixed model of their cost in cycles. */
 #include <math.h>
 
 #include "tensor_ops/cpu/stage.h"
@@ -88,6 +88,8 @@ static lw_choice choose_direct(const lw_cpu_backend *cpu, const lw_op *op)
     } else if (allowed < LW_COUNT(cpu->gemm) && cpu->gemm[allowed]) {
         choice.precision = allowed;
     }
+    choice.is_rotated = choice.precision == LW_INT8 && lw_is_dense(op) &&
+                        op->conv.channels >= LW_HADAMARD_SIZE && op->conv.input_levels.scale == 0;
     return choice;
 }
 
@@ -118,4 +120,22 @@ lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batc
             best = *next;
     }
     return best;
+}
+
+/*
+ * Both operands are quantised at each run, which pays only on matrices of some size. Fitting one to
+ * AVX2's 16-bit sums would take too long, so `int8` runs in int16 here.
+ */
+lw_choice lw_choose_product(const lw_cpu_backend *cpu, const lw_op *op)
+{
+    const size_t shortest_side = 24;
+    const lw_precision allowed = op->knobs.precision;
+    lw_choice choice = {.algorithm = LW_BY_KERNEL};
+    bool pays = allowed == LW_INT16 || allowed == LW_INT8 || allowed == LW_FULL_INT8;
+    for (size_t i = 0; i < 2; i++)
+        pays &=
+            LW_MIN(op->products.inputs[i].rows, op->products.inputs[i].columns) >= shortest_side;
+    choice.is_full_range = pays && allowed == LW_FULL_INT8 && cpu->full_int8;
+    choice.precision = choice.is_full_range ? LW_INT8 : pays ? LW_INT16 : LW_FP32;
+    return choice;
 }

@@ -9,20 +9,27 @@
 #include "tensor_ops/promise/promise.h"
 #include "tensor_ops/reference/reference.h"
 
-/* A quantised elementwise op runs as a stage, where its operands can be bytes, or stay in cache. */
+/*
+ * A quantised elementwise op runs as a stage, where its operands can be bytes, or stay in cache. So
+ * does a gate on many tokens.
+ */
 static bool is_elementwise_stage(const lw_op *op)
 {
+    const int64_t *dims = op->output.shape.dims;
+    if (op->output.shape.rank != 4 || !lw_op_is_float(op))
+        return false;
     const bool is_binary = op->kind == LW_OP_BINARY && !op->inputs[0].data && !op->inputs[1].data &&
                            lw_shape_equal(&op->inputs[0].shape, &op->inputs[1].shape);
+    if (is_binary && op->arithmetic == LW_MULTIPLY && dims[0] >= 64 && dims[1] * dims[2] == 1)
+        return true;
     return (is_binary || op->kind == LW_OP_ACTIVATION || op->kind == LW_OP_LOOKUP) &&
-           op->activation.function == LW_QUANTISE && op->output.shape.rank == 4 &&
-           lw_op_is_float(op);
+           op->activation.function == LW_QUANTISE;
 }
 
 static bool is_stage(const lw_op *op)
 {
     return ((op->kind == LW_OP_CONV || op->kind == LW_OP_POOL) && !op->knobs.swing) ||
-           is_elementwise_stage(op);
+           op->kind == LW_OP_JOIN || is_elementwise_stage(op);
 }
 
 /* NULL if the op has no simple kernel. */
@@ -43,6 +50,8 @@ static lw_choice choose(const lw_backend *self, const lw_op *op, size_t batch)
         return (lw_choice){.algorithm = LW_BY_SIMULATION};
     if (op->kind == LW_OP_CONV)
         return lw_choose_conv((const lw_cpu_backend *)self, op, batch);
+    if (op->kind == LW_OP_GEMM || op->kind == LW_OP_ATTENTION)
+        return lw_choose_product((const lw_cpu_backend *)self, op);
     return (lw_choice){.algorithm = is_stage(op) || find_row(op) ? LW_BY_KERNEL : LW_BY_REFERENCE};
 }
 
@@ -50,7 +59,7 @@ static lw_choice choose(const lw_backend *self, const lw_op *op, size_t batch)
 static bool can_follow(const lw_op *op, lw_choice choice)
 {
     if (!is_stage(op) || choice.algorithm != LW_BY_DIRECT)
-        return is_stage(op) && choice.algorithm != LW_BY_WINOGRAD;
+        return is_stage(op) && op->kind != LW_OP_JOIN && choice.algorithm != LW_BY_WINOGRAD;
     /* A window of one row is quantised by that row's range, and so needs no whole image. */
     return op->conv.rows.size == 1 && op->conv.columns.size == 1;
 }
@@ -98,8 +107,9 @@ static bool narrow(const lw_op *op, lw_choice choice, bool is_output, lw_operand
     const size_t shortest_row = 64; /* below that, the header costs more than the row saves */
     operand->dtype = LW_I16;
     operand->quantisation = LW_ROW_SCALES;
-    return (choice.precision == LW_INT8 || choice.precision == LW_INT16) && !choice.is_lossless &&
-           op->conv.input_levels.scale == 0 &&
+    return op->kind == LW_OP_CONV &&
+           (choice.precision == LW_INT8 || choice.precision == LW_INT16) && !choice.is_lossless &&
+           !choice.is_rotated && op->conv.input_levels.scale == 0 &&
            lw_shape_span(&operand->shape, 2, 4) >= shortest_row &&
            lw_shape_span(&operand->shape, 1, 4) * sizeof(float) >= cached_image;
 }

@@ -24,6 +24,7 @@ typedef struct direct_stage {
     int32_t *offsets;         /* of each word, in bytes from a window's first pixel */
     const lw_packed *weights; /* one matrix per group */
     const float *bias;
+    const float *input_gains; /* as in lw_filters */
 } direct_stage;
 
 static size_t padded_row_bytes(const direct_stage *direct)
@@ -36,7 +37,7 @@ typedef struct workspace {
     const char **starts;
     float *scales, *zeros;
     size_t pixels;
-    char *unsorted; /* one converted row, before its channels are sorted into classes */
+    char *unsorted; /* one row, before it is sorted into classes, or once it is rotated */
     char *copy;     /* where the next copied row goes */
 } workspace;
 
@@ -50,9 +51,10 @@ static size_t rows_read(const direct_stage *direct, size_t from, size_t to)
 static size_t lists_bytes(const direct_stage *direct, size_t rows)
 {
     const size_t per_pixel = sizeof(const char *) + 2 * sizeof(float);
-    const size_t unsorted = direct->channel_classes > 1
-                                ? (lw_row_values(&direct->stage.in) + direct->channel_classes) * 2
-                                : 0;
+    const size_t values = lw_row_values(&direct->stage.in);
+    const size_t unsorted = direct->input_gains           ? values * sizeof(float) + LW_CACHE_LINE
+                            : direct->channel_classes > 1 ? (values + direct->channel_classes) * 2
+                                                          : 0;
     return lw_round_up(lw_size_mul(rows * direct->stage.out.width, per_pixel) + unsorted,
                        LW_CACHE_LINE);
 }
@@ -186,6 +188,28 @@ static void list_pixels(const direct_stage *direct, const lw_stage_job *job, siz
     }
 }
 
+/* Each row is a token. See rotate_weights() in direct_weights.c. */
+static void list_rotated_tokens(const direct_stage *direct, const lw_stage_job *job,
+                                workspace *work)
+{
+    const lw_isa *isa = direct->stage.isa;
+    const size_t channels = direct->stage.in.channels;
+    float *rotated = (float *)(work->unsorted + -(uintptr_t)work->unsorted % LW_CACHE_LINE);
+    const float zero = direct->format == LW_INT8 ? lw_symmetric_zero(isa) : 0;
+    for (size_t row = job->first_row; row < job->end_row; row++, work->pixels++) {
+        const float *token = lw_float_row(job->input, &direct->stage.in, row);
+        const lw_quantiser quantiser =
+            lw_quantiser_for(isa->rotate(token, direct->input_gains, channels, rotated),
+                             direct->format == LW_INT8 ? INT8_MAX : LW_DIRECT_INT16_LIMIT);
+        isa->convert((lw_source){rotated, .gain = quantiser.gain}, channels, zero, direct->format,
+                     work->copy);
+        work->starts[work->pixels] = work->copy;
+        work->scales[work->pixels] = quantiser.scale;
+        work->zeros[work->pixels] = zero;
+        work->copy += padded_row_bytes(direct);
+    }
+}
+
 static void run(const lw_stage *self, const lw_stage_job *job)
 {
     const direct_stage *direct = (const direct_stage *)self;
@@ -201,7 +225,9 @@ static void run(const lw_stage *self, const lw_stage_job *job)
     const size_t height = self->out.height;
     const bool scaled_by_row =
         direct->format != LW_FP32 && direct->rows.size == 1 && !has_fixed_quantiser(direct);
-    for (size_t row = job->first_row; row < job->end_row;) {
+    if (direct->input_gains)
+        list_rotated_tokens(direct, job, &work);
+    for (size_t row = job->first_row; !direct->input_gains && row < job->end_row;) {
         const size_t image = row / height;
         const size_t end = scaled_by_row ? row + 1 : LW_MIN(job->end_row, (image + 1) * height);
         list_pixels(direct, job, image, row - image * height, end - 1 - image * height, &work);
@@ -309,6 +335,7 @@ lw_stage *lw_direct_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     direct->format = filters->base.choice.precision;
     direct->weights = filters->matrices;
     direct->bias = filters->bias;
+    direct->input_gains = filters->input_gains;
     if (!direct->kept_rows || !direct->kept_columns ||
         !place_words(pool, direct, filters, op->inputs->quantisation))
         return NULL;

@@ -1,4 +1,5 @@
 /* Packing the weights of a direct convolution, without the taps that sampling drops. */
+#include <math.h>
 #include <string.h>
 
 #include "tensor_ops/cpu/stage.h"
@@ -178,13 +179,50 @@ static outcome pack_in_format(const lw_cpu_backend *cpu, const lw_op *op, lw_fil
     return PACKED;
 }
 
+/*
+ * A transformer has channels that are far larger than the rest, and would leave those few levels.
+ * Most meet small weights, so each channel is first scaled by the root of its weights' norm, and
+ * the weights by the inverse (after SmoothQuant, but without samples). A Hadamard transform of both
+ * sides then spreads what is left over 64 channels (after QuaRot). Neither changes the product.
+ */
+static bool rotate_weights(const lw_isa *isa, lw_op *op, lw_filters *filters, lw_pool *temporary)
+{
+    const size_t channels = op->conv.channels;
+    const size_t count = lw_conv_weight_count(op);
+    float *gains = filters->input_gains =
+        lw_pool_alloc(&filters->base.pool, channels, sizeof *gains);
+    double *squares = lw_pool_alloc(temporary, channels, sizeof *squares);
+    float *inverses = lw_pool_alloc(temporary, channels, sizeof *inverses);
+    float *rotated = lw_pool_alloc(temporary, count, sizeof *rotated);
+    if (!gains || !squares || !inverses || !rotated)
+        return false;
+    for (const float *filter = op->conv.weights; filter < op->conv.weights + count;
+         filter += channels)
+        for (size_t c = 0; c < channels; c++)
+            squares[c] += (double)filter[c] * filter[c];
+    for (size_t c = 0; c < channels; c++) {
+        const bool is_mixed = c < channels / LW_HADAMARD_SIZE * LW_HADAMARD_SIZE;
+        const double growth = is_mixed ? sqrt(LW_HADAMARD_SIZE) : 1;
+        const double gain = pow(squares[c], 0.25);
+        gains[c] = (float)(gain / growth);
+        inverses[c] = gain > 0 ? (float)(1 / (gain * growth)) : 0;
+    }
+    for (size_t at = 0; at < count; at += channels)
+        isa->rotate(op->conv.weights + at, inverses, channels, rotated + at);
+    op->conv.weights = rotated;
+    return true;
+}
+
 bool lw_pack_direct(const lw_cpu_backend *cpu, const lw_op *op, lw_filters *filters)
 {
     lw_pool temporary = {0};
     lw_choice *choice = &filters->base.choice;
-    outcome result = TOO_COARSE;
-    while ((result = pack_in_format(cpu, op, filters, &temporary)) == TOO_COARSE)
-        choice->precision = choice->precision == LW_INT8 ? LW_INT16 : LW_FP32;
+    lw_op packed = *op;
+    choice->is_rotated &= choice->precision == LW_INT8;
+    outcome result = NO_MEMORY;
+    if (!choice->is_rotated || rotate_weights(cpu->isa, &packed, filters, &temporary))
+        while ((result = pack_in_format(cpu, &packed, filters, &temporary)) == TOO_COARSE)
+            choice->precision = choice->precision == LW_INT8 ? LW_INT16 : LW_FP32;
     lw_pool_release(&temporary);
     return result == PACKED;
 }

@@ -169,6 +169,17 @@ typedef struct lw_frame_row {
     size_t channels, channel_step, pixel_step;
 } lw_frame_row;
 
+/* One block of keys, for some queries. Each row is padded to whole vectors with minus infinity. */
+typedef struct lw_score_block {
+    float *scores; /* they become exp(score - maximum) */
+    size_t rows, pitch;
+    float *maxima; /* of each row's scores so far; they are raised to cover this block */
+    float *sums;   /* gets those of this block's exponentials */
+} lw_score_block;
+
+/* A Walsh-Hadamard transform mixes so many channels. */
+#define LW_HADAMARD_SIZE ((size_t)64)
+
 enum {
     LW_CPU_AVX2 = 1 << 0,   /* with FMA */
     LW_CPU_AVX512 = 1 << 1, /* F, BW, DQ and VL */
@@ -202,6 +213,9 @@ typedef struct lw_isa {
     float (*reduce_row)(lw_window_kind kind, const float *row, size_t length);
     /* Along each of `rows` runs of `length` values. The output may be the input. */
     void (*softmax)(const float *input, size_t rows, size_t length, float *output);
+    void (*exponentials)(const lw_score_block *block);
+    void (*layer_norm)(const lw_layer_norm *norm, const float *input, size_t rows, size_t length,
+                       float *output);
     /* Adds to `output` each of `taps` runs of `count` values, times its weight. */
     void (*accumulate)(const float *const *inputs, const float *weights, size_t taps, size_t count,
                        float *output);
@@ -212,11 +226,24 @@ typedef struct lw_isa {
     void (*gather_means)(const float *from, const lw_index_pair *pairs, size_t count, size_t block,
                          const lw_epilogue *epilogue, float *to);
     void (*move)(const struct lw_move *move, lw_move_span span);
+    void (*transpose)(const float *from, size_t from_pitch, size_t rows, size_t columns, float *to,
+                      size_t to_pitch);
     void (*frame_row)(const lw_frame_row *row);
 
     lw_range (*range)(const float *values, size_t count);
     /* Stores source + zero in `format`, rounded to nearest. Only int8 saturates. */
     void (*convert)(lw_source source, size_t count, float zero, lw_precision format, void *output);
+    /*
+     * Multiplies by `gains`, and transforms each whole LW_HADAMARD_SIZE values, without
+     * normalising. Gives the largest magnitude, as in lw_range.
+     */
+    float (*rotate)(const float *input, const float *gains, size_t count, float *output);
+    /*
+     * As lw_pack_panel() for a matrix that changes at each run, times `factor`. Words have 4 bytes,
+     * sums 32 bits, and each column's largest magnitude becomes `limit`.
+     */
+    void (*pack_operand)(const lw_packed *matrix, size_t column, const float *values, float factor,
+                         float limit);
 } lw_isa;
 
 /* Best first, then NULL. The last needs nothing, so a search always succeeds. */

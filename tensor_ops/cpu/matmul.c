@@ -1,86 +1,102 @@
-/* The GEMM of two computed tensors. The right one is packed at each call, a panel at a time. */
-#include <math.h>
+/* The GEMM of two computed tensors. An item is some columns of one matrix. */
+#include <stdio.h>
 
-#include "tensor_ops/cpu/bind.h"
+#include "tensor_ops/cpu/operands.h"
+
+enum { STRIP_COLUMNS = 256, TILE_ROWS = 96 };
 
 typedef struct matmul_kernel {
     lw_simple_kernel simple;
-    size_t rows, depth, columns, panels;
-    size_t strides[2][LW_MAX_RANK];
-    int32_t *offsets;
+    lw_products stack;
+    lw_product product;
+    size_t strips, strip_columns;
 } matmul_kernel;
 
-/* The matrix of `input` for output matrix `index`, which counts through all units. */
-static const float *operand(const matmul_kernel *kernel, const lw_call *call, size_t input,
-                            size_t index)
+typedef struct workspace {
+    float *panel, *tile;
+    lw_left_rows left;
+    lw_packed right;
+} workspace;
+
+static workspace lay_out(const matmul_kernel *kernel, lw_scratch *scratch, size_t columns)
 {
-    const lw_shape *shape = &kernel->simple.op.output.shape;
-    size_t at = 0;
-    for (int axis = shape->rank - 3; axis >= 0; index /= (size_t)shape->dims[axis--])
-        at += index % (size_t)shape->dims[axis] * kernel->strides[input][axis];
-    return (const float *)lw_unit_input(&kernel->simple.op, call, input, index) + at;
+    const size_t rows = LW_MIN(kernel->stack.result.rows, TILE_ROWS);
+    workspace work;
+    work.panel = lw_take_panel(&kernel->product, scratch);
+    work.tile = lw_scratch_take(scratch, rows * columns, sizeof(float));
+    work.left = lw_take_left(&kernel->product, scratch, rows);
+    work.right = lw_take_right(&kernel->product, scratch, kernel->stack.inputs->columns, columns);
+    return work;
+}
+
+static void multiply_strip(const matmul_kernel *kernel, lw_matrix left, lw_matrix right,
+                           lw_matrix result, char *scratch)
+{
+    const workspace work = lay_out(kernel, &(lw_scratch){scratch, 0}, right.columns);
+    lw_pack_right(&kernel->product, right, kernel->stack.scale, NULL, work.panel, &work.right);
+    for (size_t top = 0, rows = 0; top < left.rows; top += rows) {
+        rows = lw_even_block(left.rows - top, TILE_ROWS);
+        const lw_matrix place = lw_block(result, top, 0, rows, result.columns);
+        const lw_matrix tile = {work.tile, rows, result.columns, result.columns, 1};
+        lw_list_left(&kernel->product, lw_block(left, top, 0, rows, left.columns), &work.left);
+        lw_multiply_packed(&kernel->product, &work.left, &work.right,
+                           place.column_step == 1 ? place : tile, false);
+        if (place.column_step != 1)
+            lw_matrix_copy(place, tile);
+    }
 }
 
 static void multiply(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
                      char *scratch)
 {
-    static const float no_bias[LW_MAX_PANEL] = {0};
     const matmul_kernel *kernel = (const matmul_kernel *)self;
-    const size_t nr = kernel->simple.microkernel->nr;
-    float *values = (float *)scratch;
-    float *words = values + kernel->depth * nr;
-    const char **starts = (const char **)(words + kernel->depth * nr);
-
+    const lw_op *op = &kernel->simple.op;
+    const lw_products *stack = &kernel->stack;
     for (size_t item = first; item < end; item++) {
-        const size_t index = item / kernel->panels;
-        const size_t column = item % kernel->panels * nr;
-        const float *left = operand(kernel, call, 0, index);
-        const float *right = operand(kernel, call, 1, index) + column;
-        lw_packed packed = lw_packed_layout(kernel->simple.microkernel, kernel->depth,
-                                            LW_MIN(nr, kernel->columns - column));
-        packed.words = (char *)words;
-        lw_pack_floats(&packed, right, kernel->columns, 1, 1, values);
-        for (size_t row = 0; row < kernel->rows; row++)
-            starts[row] = (const char *)(left + row * kernel->depth);
-        const lw_gemm gemm = {
-            .weights = &packed,
-            .rows = kernel->rows,
-            .end_column = packed.columns,
-            .output = (float *)call->output + index * kernel->rows * kernel->columns + column,
-            .output_pitch = kernel->columns,
-            .row_starts = starts,
-            .offsets = kernel->offsets,
-            .epilogue = {no_bias, NULL, -INFINITY, INFINITY},
-        };
-        lw_gemm_run(&gemm);
+        const size_t unit = item / kernel->simple.items;
+        const size_t index = item % kernel->simple.items / kernel->strips;
+        const size_t column = item % kernel->strips * kernel->strip_columns;
+        const size_t columns = LW_MIN(kernel->strip_columns, stack->result.columns - column);
+        const lw_matrix left = lw_matrix_in(lw_unit_input(op, call, 0, unit), stack->inputs, index);
+        const lw_matrix right =
+            lw_matrix_in(lw_unit_input(op, call, 1, unit), stack->inputs + 1, index);
+        const lw_matrix result =
+            lw_matrix_in(lw_unit_output(op, call, unit), &stack->result, index);
+        multiply_strip(kernel, left, lw_block(right, 0, column, right.rows, columns),
+                       lw_block(result, 0, column, result.rows, columns), scratch);
     }
 }
 
 static bool set_up_matmul(lw_simple_kernel *simple)
 {
+    const size_t cached_weights = (size_t)32 << 10;
     const lw_op *op = &simple->op;
-    const lw_shape *shape = &op->output.shape;
-    const lw_microkernel *microkernel = simple->microkernel;
+    const lw_precision precision = simple->base.choices->precision;
     matmul_kernel *kernel = (matmul_kernel *)simple;
-    kernel->rows = (size_t)shape->dims[shape->rank - 2];
-    kernel->depth = (size_t)op->inputs[0].shape.dims[shape->rank - 1];
-    kernel->columns = (size_t)shape->dims[shape->rank - 1];
-    kernel->panels = lw_ceil_div(kernel->columns, microkernel->nr);
-    simple->items = lw_shape_span(shape, 0, shape->rank - 2) * kernel->panels;
-    lw_shape_strides(&op->inputs[0].shape, kernel->strides[0]);
-    lw_shape_strides(&op->inputs[1].shape, kernel->strides[1]);
-    if (kernel->depth <= INT32_MAX / sizeof(float))
-        kernel->offsets = lw_pool_alloc(&simple->base.pool, kernel->depth, sizeof *kernel->offsets);
-    for (size_t k = 0; kernel->offsets && k < kernel->depth; k++)
-        kernel->offsets[k] = (int32_t)(k * sizeof(float));
+    kernel->stack = op->products;
+    if (op->kind == LW_OP_MATMUL && !lw_matmul_as_gemm(op, &simple->base.pool, &kernel->stack))
+        return false;
+    const size_t depth = kernel->stack.inputs->columns;
+    const size_t columns = kernel->stack.result.columns;
+    const size_t widest = LW_MIN(cached_weights / LW_MAX(depth, 1) + 1, STRIP_COLUMNS);
+    kernel->strip_columns =
+        LW_MIN(lw_round_up(lw_even_block(columns, widest), LW_MAX_PANEL), columns);
+    kernel->strips = lw_ceil_div(columns, kernel->strip_columns);
+    simple->items = kernel->stack.count * kernel->strips;
+    if (!lw_product_init(&kernel->product, simple, precision, depth, kernel->strip_columns))
+        return false;
+    lw_scratch scratch = {0};
+    lay_out(kernel, &scratch, kernel->strip_columns);
+    simple->base.scratch_bytes = scratch.used;
     simple->base.unit_cost =
-        lw_op_macs(op) / (0.8 * microkernel->macs_per_cycle); /* with packing */
-    simple->base.scratch_bytes =
-        2 * kernel->depth * microkernel->nr * sizeof(float) + kernel->rows * sizeof(const char *);
-    return kernel->offsets != NULL;
+        lw_op_macs(op) / (0.8 * kernel->product.microkernel->macs_per_cycle); /* with packing */
+    snprintf(simple->base.method[0], sizeof simple->base.method[0], "matmul %s",
+             lw_precision_name(precision));
+    return true;
 }
 
 const lw_cpu_op lw_cpu_matmul_ops[] = {
     {LW_OP_MATMUL, lw_op_is_float, multiply, set_up_matmul, sizeof(matmul_kernel)},
+    {LW_OP_GEMM, NULL, multiply, set_up_matmul, sizeof(matmul_kernel)},
     {0},
 };

@@ -84,11 +84,7 @@ bool lw_bind_simple(const lw_cpu_backend *cpu, const lw_kernel_request *request,
     if (!kernel)
         return false;
     kernel->base.run = run_simple;
-    *kernel = (lw_simple_kernel){kernel->base,
-                                 cpu->isa,
-                                 cpu->gemm[LW_FP32],
-                                 *request->ops,
-                                 lw_shape_count(&request->ops->output.shape),
-                                 row->work};
+    *kernel = (lw_simple_kernel){kernel->base, cpu->isa, *request->ops,
+                                 lw_shape_count(&request->ops->output.shape), row->work};
     return !row->set_up || row->set_up(kernel);
 }

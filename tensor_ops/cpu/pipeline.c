@@ -29,7 +29,8 @@ typedef struct pipeline {
     size_t images; /* in a unit */
     size_t count;
     stage_slot slots[MOST_STAGES];
-    lw_rows inputs[1 + LW_MAX_FUSED], output;   /* how the call's are stored; without data */
+    lw_rows inputs[LW_MOST_JOINED + LW_MAX_FUSED],
+        output;                                 /* how the call's are stored; without data */
     size_t dequantised_residual, stage_scratch; /* offsets in the scratch */
 } pipeline;
 
@@ -122,6 +123,7 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
     const double start = timed ? lw_now() : 0;
     const lw_stage_job job = {
         .input = input,
+        .parts = w->call->inputs,
         .first_row = first,
         .end_row = end,
         .first_channel = w->first_channel,
@@ -335,7 +337,9 @@ static bool add_op(pipeline *chain, const lw_isa *isa, const lw_kernel_request *
     lw_pool *pool = &chain->base.pool;
     assert((op->kind == LW_OP_CONV) == (request->weights[index] != NULL));
     assert(index == 0 || lw_shape_equal(&op->inputs->shape, &op[-1].output.shape));
-    lw_stage *stage = (is_elementwise ? lw_elementwise_stage : stages[algorithm])(
+    lw_stage *stage = (op->kind == LW_OP_JOIN ? lw_join_stage
+                       : is_elementwise       ? lw_elementwise_stage
+                                              : stages[algorithm])(
         pool, isa, op, (const lw_filters *)request->weights[index]);
     if (!stage)
         return false;
@@ -370,7 +374,9 @@ bool lw_bind_pipeline(const lw_cpu_backend *cpu, const lw_kernel_request *reques
     for (size_t i = 0, inputs = 1; i < request->op_count; i++) {
         if (!add_op(chain, cpu->isa, request, i))
             return false;
-        if (request->ops[i].input_count > 1) {
+        if (request->ops[i].kind == LW_OP_JOIN) {
+            inputs = request->ops[i].input_count;
+        } else if (request->ops[i].input_count > 1) {
             chain->inputs[inputs] = form_of(&request->ops[i].inputs[1]);
             chain->slots[chain->count - 1].residual = inputs++;
         }

@@ -20,7 +20,7 @@ void *lw_stage_create(lw_pool *pool, size_t size, const lw_isa *isa, const lw_op
     if (!stage)
         return NULL;
     stage->isa = isa;
-    stage->in = image_of(&op->inputs[0].shape);
+    stage->in = image_of(op->kind == LW_OP_JOIN ? &op->output.shape : &op->inputs[0].shape);
     stage->out = image_of(&op->output.shape);
     stage->row_multiple = 1;
     stage->levels = op->kind == LW_OP_CONV ? op->conv.input_levels : (lw_levels){0};

@@ -23,6 +23,7 @@ typedef struct lw_filters {
     /* Direct only. direct_weights.c explains the channel classes. */
     lw_word_place *words;
     size_t channel_classes, pixel_bytes;
+    float *input_gains; /* if inputs are rotated: for each channel, before that */
 } lw_filters;
 
 /* Fills in `filters`, whose choice and bias are set. False when memory is short. */
@@ -49,6 +50,7 @@ typedef struct lw_range_cache {
 
 typedef struct lw_stage_job {
     lw_rows input;
+    const void *const *parts; /* a join's inputs, in place of that */
     size_t first_row, end_row;
     size_t first_channel, end_channel; /* all of them, unless the stage splits channels */
     float *output;                     /* at the start of `first_row` */
@@ -134,11 +136,17 @@ typedef struct lw_quantiser {
 /* Maps `magnitude` to `top`. NaN and infinity give a scale of NaN, which reaches the output. */
 lw_quantiser lw_quantiser_for(float magnitude, float top);
 
+/* The zero point of int8 values from -127 to 127. */
+static inline float lw_symmetric_zero(const lw_isa *isa)
+{
+    return (float)(INT8_MAX + 1 + isa->int8_shift);
+}
+
 /* The stages. Only a convolution has `filters`. Each returns NULL when memory is short. */
 typedef lw_stage *lw_stage_fn(lw_pool *pool, const lw_isa *isa, const lw_op *op,
                               const lw_filters *filters);
 lw_stage_fn lw_direct_stage, lw_winograd_stage, lw_depthwise_stage, lw_pooling_stage,
-    lw_elementwise_stage;
+    lw_elementwise_stage, lw_join_stage;
 
 /* Gives the input of `reader` as floats, for a stage that cannot read bytes. */
 lw_stage *lw_dequantising_stage(lw_pool *pool, const lw_stage *reader);
@@ -148,6 +156,9 @@ lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *direct, const lw
 
 /* choice.c: the cheapest algorithm and precision, when calls cover up to `batch` units. */
 lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batch);
+
+/* The same for a GEMM of computed matrices, or attention. */
+lw_choice lw_choose_product(const lw_cpu_backend *cpu, const lw_op *op);
 
 /* Sets the costs and the channel step of a direct or Winograd stage, from its microkernel. */
 void lw_stage_use_gemm(lw_stage *stage, const lw_op *op, const lw_filters *filters);

@@ -4,7 +4,7 @@
 #include "tensor_ops/cpu/bind.h"
 
 /* Sizes in the input. A work item is a strip of STRIP columns. */
-enum { STRIP = 64, TILE_COLUMNS = 16, TILE_ROWS = 8 };
+enum { STRIP = 64 };
 
 typedef struct matrices {
     size_t count, rows, columns; /* of the input */
@@ -41,34 +41,17 @@ static bool is_matrix_transpose(const lw_op *op)
     return lw_op_is_float(op) && find_matrices(op, &(matrices){0});
 }
 
-/* Inlined with constant sizes, this becomes vector loads and shuffles. */
-static inline __attribute__((always_inline)) void transpose_tile(const float *restrict from,
-                                                                 size_t pitch, size_t rows,
-                                                                 size_t columns, float *restrict to,
-                                                                 size_t to_pitch)
+static void transpose_strip(const lw_isa *isa, const matrices *m, const float *restrict from,
+                            size_t columns, float *restrict to)
 {
-    for (size_t c = 0; c < columns; c++)
-        for (size_t r = 0; r < rows; r++)
-            to[c * to_pitch + r] = from[r * pitch + c];
-}
-
-static void transpose_strip(const matrices *m, const float *from, size_t columns, float *to)
-{
-    const size_t rgb = 3;
-    if (m->rows == rgb) {
-        transpose_tile(from, m->columns, rgb, columns, to, rgb);
+    enum { RGB = 3 };
+    if (m->rows != RGB) {
+        isa->transpose(from, m->columns, m->rows, columns, to, m->rows);
         return;
     }
-    for (size_t c = 0; c < columns; c += TILE_COLUMNS) {
-        const size_t width = LW_MIN(columns - c, TILE_COLUMNS);
-        size_t r = 0;
-        for (; r + TILE_ROWS <= m->rows; r += TILE_ROWS)
-            transpose_tile(from + r * m->columns + c, m->columns, TILE_ROWS, width,
-                           to + c * m->rows + r, m->rows);
-        for (; r < m->rows; r++)
-            transpose_tile(from + r * m->columns + c, m->columns, 1, width, to + c * m->rows + r,
-                           m->rows);
-    }
+    for (size_t c = 0; c < columns; c++)
+        for (size_t r = 0; r < RGB; r++)
+            to[c * RGB + r] = from[r * m->columns + c];
 }
 
 static void transpose(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
@@ -80,7 +63,8 @@ static void transpose(const lw_kernel *self, const lw_call *call, size_t first, 
     for (size_t item = first; item < end; item++) {
         const size_t matrix = item / strips * m->rows * m->columns;
         const size_t column = item % strips * STRIP;
-        transpose_strip(m, (const float *)call->inputs[0] + matrix + column,
+        transpose_strip(((const lw_simple_kernel *)self)->isa, m,
+                        (const float *)call->inputs[0] + matrix + column,
                         LW_MIN(m->columns - column, STRIP),
                         (float *)call->output + matrix + column * m->rows);
     }

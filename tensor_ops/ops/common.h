@@ -91,6 +91,19 @@ size_t lw_indexed_row(const lw_op *op, const int64_t *indices, size_t batch, siz
 #define LW_INDEX_FAULT "an index is out of range"
 bool lw_same_indexing(const lw_op *a, const lw_op *b);
 
+/* gemm.c: also for attention. */
+lw_status lw_infer_products(lw_op *op, lw_error *err);
+bool lw_same_products(const lw_op *a, const lw_op *b);
+
+static inline double lw_matrix_entry(const lw_op *op, size_t input, size_t matrix, size_t row,
+                                     size_t column)
+{
+    const lw_operand *operand = &op->inputs[input];
+    return lw_load_number(operand->dtype, operand->data,
+                          lw_matrix_index(&op->products.inputs[input], matrix, row, column))
+        .real;
+}
+
 /* nms.c */
 
 typedef struct lw_box {

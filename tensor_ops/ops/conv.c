@@ -17,6 +17,14 @@ bool lw_is_depthwise(const lw_op *op)
            op->conv.filters == op->conv.groups;
 }
 
+bool lw_is_dense(const lw_op *op)
+{
+    return op->kind == LW_OP_CONV && op->conv.groups == 1 && !op->knobs.subsampling &&
+           op->conv.rows.size * op->conv.columns.size == 1 &&
+           lw_shape_span(&op->inputs->shape, 1, 3) * lw_shape_span(&op->output.shape, 1, 3) == 1 &&
+           op->conv.rows.pad_before + op->conv.columns.pad_before == 0;
+}
+
 static lw_status infer(lw_op *op, lw_error *err)
 {
     lw_conv *conv = &op->conv;

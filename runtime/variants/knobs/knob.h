@@ -16,6 +16,7 @@ typedef struct lw_graph_knob_info {
     lw_status (*rewrite)(lw_graph *graph, const lw_recipe *recipe, lw_error *err);
     bool follows_fitting; /* it rewrites the graph once the refitted weights are in it, and not
                              before */
+    bool needs_attention; /* as one op */
     int candidates[LW_MOST_KNOB_CANDIDATES]; /* the numbers that the tuner tries, likeliest first */
     /* Optional. What a number comes to on one op, so that the tuner tries no two that are alike
      * there. */

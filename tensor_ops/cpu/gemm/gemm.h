@@ -105,6 +105,17 @@ static inline size_t lw_panel_width(size_t columns_left, size_t nr)
     return nr;
 }
 
+/* Word `word` of the panel that starts at `column`, and is `width` wide. */
+static inline char *lw_word_address(const lw_packed *matrix, size_t word, size_t column,
+                                    size_t width)
+{
+    const size_t start = word / matrix->depth_block * matrix->depth_block;
+    const size_t left = matrix->depth - start;
+    const size_t depth = left < matrix->depth_block ? left : matrix->depth_block;
+    const size_t index = start * matrix->padded_columns + column * depth + (word - start) * width;
+    return matrix->words + index * lw_word_bytes(matrix->microkernel);
+}
+
 static inline void lw_gemm_run(const lw_gemm *gemm)
 {
     const lw_microkernel *microkernel = gemm->weights->microkernel;

@@ -247,14 +247,6 @@ size_t lw_sum_int8_levels(const lw_packed *matrix, size_t column, const float *v
     return columns;
 }
 
-static char *word_address(const lw_packed *matrix, size_t word, size_t column, size_t width)
-{
-    const size_t start = word / matrix->depth_block * matrix->depth_block;
-    const size_t depth = LW_MIN(matrix->depth_block, matrix->depth - start);
-    const size_t index = start * matrix->padded_columns + column * depth + (word - start) * width;
-    return matrix->words + index * lw_word_bytes(matrix->microkernel);
-}
-
 /* Stores row `k` of an int8 panel, in which a column's values are `kr` apart. */
 static void store_int8_row(const panel *p, size_t k, float *errors, float *sums, int8_t *to)
 {
@@ -290,7 +282,7 @@ void lw_pack_panel(const lw_packed *matrix, size_t column, const float *values, 
     const size_t width = lw_packed_panel_width(matrix, column);
     if (microkernel->precision == LW_FP32) {
         for (size_t word = 0; word < matrix->depth; word += matrix->depth_block)
-            memcpy(word_address(matrix, word, column, width), values + word * width,
+            memcpy(lw_word_address(matrix, word, column, width), values + word * width,
                    LW_MIN(matrix->depth_block, matrix->depth - word) * width * sizeof *values);
         return;
     }
@@ -299,7 +291,7 @@ void lw_pack_panel(const lw_packed *matrix, size_t column, const float *values, 
         matrix->scales[column + c] = p.gains[c] > 0 ? 1 / p.gains[c] : 0;
     float errors[LW_MAX_PANEL] = {0};
     for (size_t word = 0, k = 0; word < matrix->depth; word++) {
-        void *to = word_address(matrix, word, column, width);
+        void *to = lw_word_address(matrix, word, column, width);
         for (size_t i = 0; i < microkernel->kr; i++, k++) {
             if (microkernel->precision == LW_INT8)
                 store_int8_row(&p, k, errors, matrix->sums + column, (int8_t *)to + i);

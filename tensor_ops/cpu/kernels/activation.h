@@ -134,25 +134,38 @@ LW_INLINE vf vf_erf(vf x)
                      with_sign_of(1 - 2 * tail, x));
 }
 
-/* 1 + exp(-x). It overflows to infinity for a very negative x, so that the sigmoid is 0. */
-LW_INLINE void logistic_divisors(const vf *x, size_t count, vf *divisors)
+/*
+ * exp(`sign` * x) is `powers` * `fractions`. It is 0 from an exponent of -87.7 down, and infinite
+ * at 88.7, which is as far as the caller may go.
+ */
+LW_INLINE void split_exponentials(const vf *x, float sign, size_t count, vf *powers, vf *fractions)
 {
     static const float power_of_two[] = {0.00132647272F, 0.00967151281F, 0.0555073374F,
                                          0.240222421F,   0.693146978F,   1};
     const float rounder = 0x1.8p23F + 127; /* leaves the biased exponent in the low bits */
-    vf whole[INTERLEAVED];
+    const vf factor = vf_all(sign * (float)M_LOG2E);
     vf rest[INTERLEAVED];
     LW_UNROLL
     for (size_t i = 0; i < count; i++) {
-        const vf bounded = vf_clamp(x[i], vf_all(-88.7F), vf_all(87));
-        const vf shifted = vf_fma(bounded, vf_all((float)-M_LOG2E), vf_all(rounder));
-        rest[i] = vf_fma(bounded, vf_all((float)-M_LOG2E), rounder - shifted);
-        whole[i] = (vf)((vu)shifted << 23);
+        const vf shifted = vf_fma(x[i], factor, vf_all(rounder));
+        rest[i] = vf_fma(x[i], factor, rounder - shifted);
+        powers[i] = (vf)((vu)shifted << 23);
     }
-    horner_interleaved(power_of_two, LW_COUNT(power_of_two), rest, count, divisors);
+    horner_interleaved(power_of_two, LW_COUNT(power_of_two), rest, count, fractions);
+}
+
+/* 1 + exp(-x). It overflows to infinity for a very negative x, so that the sigmoid is 0. */
+LW_INLINE void logistic_divisors(const vf *x, size_t count, vf *divisors)
+{
+    vf bounded[INTERLEAVED];
+    vf powers[INTERLEAVED];
     LW_UNROLL
     for (size_t i = 0; i < count; i++)
-        divisors[i] = vf_fma(divisors[i], whole[i], vf_all(1));
+        bounded[i] = vf_clamp(x[i], vf_all(-88.7F), vf_all(87));
+    split_exponentials(bounded, -1, count, powers, divisors);
+    LW_UNROLL
+    for (size_t i = 0; i < count; i++)
+        divisors[i] = vf_fma(divisors[i], powers[i], vf_all(1));
 }
 
 static inline bool is_interleaved(lw_function function)

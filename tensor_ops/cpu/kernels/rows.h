@@ -47,24 +47,58 @@ static float reduce_row_kernel(lw_window_kind kind, const float *row, size_t len
                                  : reduce_row(LW_WINDOW_MIN, row, length)[0];
 }
 
+/* exp(x - `shift`) in place, where no x is above the shift. */
+LW_INLINE void exponentiate(vf *x, size_t count, vf shift)
+{
+    vf powers[INTERLEAVED];
+    vf fractions[INTERLEAVED];
+    LW_UNROLL
+    for (size_t i = 0; i < count; i++)
+        x[i] = vf_max(vf_all(-88), x[i] - shift);
+    split_exponentials(x, 1, count, powers, fractions);
+    LW_UNROLL
+    for (size_t i = 0; i < count; i++)
+        x[i] = powers[i] * fractions[i];
+}
+
 /* Stores exp(x - `shift`), and gives the sum. */
 LW_INLINE vf store_exponentials(const float *row, size_t length, vf shift, float *output)
 {
+    enum { WAYS = 4 };
     vf sum = vf_all(0);
     size_t at = 0;
-    for (; at + 2 * LW_LANES <= length; at += 2 * LW_LANES) {
-        const vf a = vf_exp(vf_load(row + at) - shift);
-        const vf b = vf_exp(vf_load(row + at + LW_LANES) - shift);
-        vf_store(output + at, a);
-        vf_store(output + at + LW_LANES, b);
-        sum += a + b;
+    for (; at + WAYS * LW_LANES <= length; at += WAYS * LW_LANES) {
+        vf x[WAYS];
+        LW_UNROLL
+        for (size_t i = 0; i < WAYS; i++)
+            x[i] = vf_load(row + at + i * LW_LANES);
+        exponentiate(x, WAYS, shift);
+        LW_UNROLL
+        for (size_t i = 0; i < WAYS; i++)
+            vf_store(output + at + i * LW_LANES, x[i]);
+        sum += (x[0] + x[1]) + (x[2] + x[3]);
     }
     for (; at < length; at += LW_LANES) {
-        const vf x = vf_exp(vf_load_some(row + at, length - at) - shift);
+        vf x = vf_load_some(row + at, length - at);
+        exponentiate(&x, 1, shift);
         vf_store_some(output + at, x, length - at);
         sum += (vf)((vi)x & vi_first_lanes(length - at));
     }
     return vf_sum_of_lanes(sum);
+}
+
+/* A row that is masked throughout gives zeros, so that a later block can still count. */
+static void exponentials_kernel(const lw_score_block *block)
+{
+    const size_t pitch = block->pitch;
+    for (size_t i = 0; i < block->rows; i++)
+        block->maxima[i] = vf_max(reduce_row(LW_WINDOW_MAX, block->scores + i * pitch, pitch),
+                                  vf_all(block->maxima[i]))[0];
+    for (size_t i = 0; i < block->rows; i++) {
+        float *row = block->scores + i * pitch;
+        const float shift = block->maxima[i] == -INFINITY ? 0 : block->maxima[i];
+        block->sums[i] = store_exponentials(row, pitch, vf_all(shift), row)[0];
+    }
 }
 
 LW_INLINE void scale_row(float *row, size_t length, vf factor)
@@ -93,6 +127,51 @@ static void softmax_kernel(const float *input, size_t rows, size_t length, float
                 1 / store_exponentials(from + i * length, length, statistics[i], to + i * length);
         for (size_t i = 0; i < count; i++)
             scale_row(to + i * length, length, statistics[i]);
+    }
+}
+
+LW_INLINE vf sum_of_squares(const float *row, size_t length, vf mean)
+{
+    enum { WAYS = 4 };
+    vf sums[WAYS] = {{0}};
+    size_t at = 0;
+    for (; at + WAYS * LW_LANES <= length; at += WAYS * LW_LANES) {
+        LW_UNROLL
+        for (size_t i = 0; i < WAYS; i++) {
+            const vf x = vf_load(row + at + i * LW_LANES) - mean;
+            sums[i] = vf_fma(x, x, sums[i]);
+        }
+    }
+    for (; at < length; at += LW_LANES) {
+        const vf x =
+            (vf)((vi)(vf_load_some(row + at, length - at) - mean) & vi_first_lanes(length - at));
+        sums[0] = vf_fma(x, x, sums[0]);
+    }
+    return vf_sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* Subtracts the mean first, so that a large mean cannot swamp the variance. */
+static void layer_norm_kernel(const lw_layer_norm *norm, const float *input, size_t rows,
+                              size_t length, float *output)
+{
+    const lw_batch_norm affine = norm->affine;
+    const float share = 1 / (float)length;
+    for (; rows > 0; rows--, input += length, output += length) {
+        const vf mean =
+            norm->centres ? reduce_row(LW_WINDOW_SUM, input, length) * share : vf_all(0);
+        const vf factor = 1 / vf_sqrt(sum_of_squares(input, length, mean) * share + norm->epsilon);
+        size_t at = 0;
+        for (; affine.scale && at + LW_LANES <= length; at += LW_LANES)
+            vf_store(output + at, vf_fma((vf_load(input + at) - mean) * factor,
+                                         vf_load(affine.scale + at), vf_load(affine.shift + at)));
+        for (; at < length; at += LW_LANES) {
+            const size_t left = length - at;
+            vf x = (vf_load_some(input + at, left) - mean) * factor;
+            if (affine.scale)
+                x = vf_fma(x, vf_load_some(affine.scale + at, left),
+                           vf_load_some(affine.shift + at, left));
+            vf_store_some(output + at, x, left);
+        }
     }
 }
 

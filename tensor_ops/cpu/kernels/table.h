@@ -18,6 +18,7 @@
 #include "tensor_ops/cpu/kernels/convert.h"
 #include "tensor_ops/cpu/kernels/depthwise.h"
 #include "tensor_ops/cpu/kernels/frames.h"
+#include "tensor_ops/cpu/kernels/operands.h"
 #include "tensor_ops/cpu/kernels/rows.h"
 #include "tensor_ops/cpu/kernels/window.h"
 #include "tensor_ops/cpu/kernels/winograd.h"
@@ -35,6 +36,9 @@
         .reduce_row = reduce_row_kernel, .softmax = softmax_kernel,                               \
         .accumulate = accumulate_kernel, .overlaps_any = overlaps_any_kernel,                     \
         .range = range_kernel, .convert = convert_kernel, .frame_row = frame_row_kernel,          \
+        .exponentials = exponentials_kernel, .layer_norm = layer_norm_kernel,                     \
+        .transpose = transpose_kernel, .rotate = rotate_kernel,                                   \
+        .pack_operand = pack_operand_kernel,                                                      \
     }
 
 #endif

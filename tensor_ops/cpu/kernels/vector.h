@@ -142,6 +142,19 @@ LW_INLINE vf vf_swap_lanes(vf x, size_t distance)
 #endif
 }
 
+/* Lane i is lane `picks[i]` of `a` and then `b`. The picks are constants. */
+LW_INLINE vf vf_pick_lanes(vf a, vf b, vi picks)
+{
+#ifdef __clang__
+    vf picked = a;
+    for (size_t lane = 0; lane < LW_LANES; lane++)
+        picked[lane] = ((size_t)picks[lane] < LW_LANES ? a : b)[(size_t)picks[lane] % LW_LANES];
+    return picked;
+#else
+    return __builtin_shuffle(a, b, picks);
+#endif
+}
+
 /* The result is in every lane. */
 LW_INLINE vf vf_sum_of_lanes(vf x)
 {
