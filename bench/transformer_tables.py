@@ -8,16 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from engines import PEERS, Engine, Floats, Setup, create, footprint, import_openvino
 from stopwatch import fastest, speedup, time_in_turn
 from tables import milliseconds, print_table
-from workloads import DEVIATION, MEAN, Workloads, cached
+from workloads import DEVIATION, MEAN, Workloads, cached, quantise_statically
 
 MODELS = ("vit_base", "dinov2_small", "detr", "minilm", "whisper_encoder")
 FP32_PEERS = [f"{peer} fp32" for peer in PEERS]
 REDUCED_PEERS = ["openvino default", *(f"{peer} int8" for peer in PEERS)]
 CALIBRATION_SAMPLES = 4
+MOST_CONVOLUTIONS_OF_A_STEM = 2
 
 
 def samples_of(workloads: Workloads, model: str) -> Floats:
@@ -41,14 +43,19 @@ def exact_setup(workloads: Workloads, model: str, samples: Floats, threads: int)
     return Setup("leeway", path, shape, threads, dtype=dtype, others=others.get(model, {}))
 
 
-def quantise_for_onnxruntime(setup: Setup, to: Path) -> None:
-    """Dynamically, as it advises for transformers. Its dynamic convolutions are slower than fp32."""
+def quantise_for_onnxruntime(setup: Setup, samples: Floats, to: Path) -> None:
+    """As it advises: MatMuls dynamically, and the convolutions of a backbone statically."""
     from onnxruntime import quantization
 
     logging.disable(logging.WARNING)
-    quantization.quantize_dynamic(
-        setup.model, to, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
-    )
+    model, options = Path(setup.model), {"per_channel": True, "reduce_range": True}
+    graph = onnx.load(model).graph
+    if sum(node.op_type == "Conv" for node in graph.node) > MOST_CONVOLUTIONS_OF_A_STEM:
+        name, others = graph.input[0].name, setup.other_feeds()
+        feeds = [{name: x[None], **others} for x in samples[-CALIBRATION_SAMPLES:]]
+        quantise_statically(model, to, feeds, op_types_to_quantize=["Conv", "Relu", "MaxPool"])
+        model = to
+    quantization.quantize_dynamic(model, to, op_types_to_quantize=["MatMul"], **options)
 
 
 def quantise_for_openvino(setup: Setup, samples: Floats, to: Path) -> None:
@@ -72,7 +79,7 @@ def peer_setups(workloads: Workloads, model: str, threads: int) -> dict[str, Set
     samples = samples_of(workloads, model)
     exact = exact_setup(workloads, model, samples, threads)
     dynamic, static = (workloads.cache / f"{model}.{kind}" for kind in ("dynamic.onnx", "nncf"))
-    cached(dynamic, lambda to: quantise_for_onnxruntime(exact, to))
+    cached(dynamic, lambda to: quantise_for_onnxruntime(exact, samples, to))
     cached(static, lambda to: quantise_for_openvino(exact, samples, to))
     return {
         **{f"{peer} fp32": replace(exact, engine=peer) for peer in PEERS},

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -50,6 +51,22 @@ def cached(path: Path, write: Callable[[Path], object]) -> Path:
         write(partial)
         partial.rename(path)
     return path
+
+
+def quantise_statically(model: Path, to: Path, feeds: list[dict[str, Any]], **options: Any) -> None:
+    from onnxruntime import quantization
+
+    remaining = iter(feeds)
+
+    class Reader:
+        def get_next(self) -> dict[str, Any] | None:
+            return next(remaining, None)
+
+    logging.disable(logging.WARNING)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        model, to, Reader(), per_channel=True, reduce_range=True, activation_type=unsigned, **options
+    )
 
 
 @dataclass(frozen=True)
@@ -149,19 +166,5 @@ class Workloads:
         onnx.save(model, prepared, format="protobuf")
         quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
         port = onnx.load(prepared, format="protobuf").graph.input[0].name
-        feeds = iter([{port: image[None]} for image in self.images(name).calibration])
-
-        class Reader:
-            def get_next(self) -> dict[str, Floats] | None:
-                return next(feeds, None)
-
-        logging.disable(logging.WARNING)
-        quantization.quantize_static(
-            prepared,
-            to,
-            Reader(),
-            per_channel=True,
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        quantise_statically(prepared, to, [{port: x[None]} for x in self.images(name).calibration])
         prepared.unlink()

@@ -33,11 +33,14 @@ typedef enum lw_subsampling {
  * files, the ops that take it, the range of its number, and the number that changes nothing. Each
  * has a file in runtime/variants/knobs/.
  */
-#define LW_GRAPH_KNOBS(X)                                                                        \
-    X(KEEP, keep, LW_TARGET_CONV | LW_TARGET_GEMM, 1, 100,                                       \
-      100)                                            /* percent of the input channels */        \
-    X(SKIP, skip, LW_TARGET_WEIGHTED, 0, 1, 0)        /* the residual branch that the op ends */ \
-    X(REFIT, refit, LW_TARGET_WEIGHTED, 1, 999999, 0) /* which refitted weights */
+/* clang-format off */
+#define LW_GRAPH_KNOBS(X)                                                                           \
+    X(KEEP, keep, LW_TARGET_CONV | LW_TARGET_GEMM, 1, 100, 100) /* percent of the input channels */ \
+    X(SKIP, skip, LW_TARGET_WEIGHTED, 0, 1, 0)         /* the residual branch that the op ends */   \
+    X(REFIT, refit, LW_TARGET_WEIGHTED, 1, 999999, 0)  /* which refitted weights */                 \
+    X(HEADS, heads, LW_TARGET_GEMM, 1, 100, 100)       /* percent of the heads that it reads */     \
+    X(MERGE, merge, LW_TARGET_GEMM, 0, 999999, 0)      /* tokens of its output */
+/* clang-format on */
 
 #define LW_KNOB_ENUMERATOR(knob, ...) LW_KNOB_##knob,
 typedef enum lw_graph_knob { LW_GRAPH_KNOBS(LW_KNOB_ENUMERATOR) LW_GRAPH_KNOB_COUNT } lw_graph_knob;

@@ -2,16 +2,33 @@
 #include "base/hash.h"
 #include "tensor_ops/ops/common.h"
 
-/* In tiles that stay in cache. The usual case, a MatMul's weights, is a transposed matrix. */
+enum { TILE = 16 };
+
+/* By way of a copy, since rows that are a power of two apart would evict each other. */
+static void transpose_tile(const float *from, size_t from_pitch, float *restrict to,
+                           size_t to_pitch)
+{
+    float tile[TILE][TILE];
+    for (size_t j = 0; j < TILE; j++)
+        memcpy(tile[j], from + j * from_pitch, sizeof *tile);
+    for (size_t i = 0; i < TILE; i++)
+        for (size_t j = 0; j < TILE; j++)
+            to[i * to_pitch + j] = tile[j][i];
+}
+
+/* The usual case, a MatMul's weights, is a transposed matrix. */
 static void gather_matrix(const float *from, const size_t *steps, size_t rows, size_t columns,
                           float *restrict to)
 {
-    const size_t tile = 16;
-    for (size_t top = 0; top < rows; top += tile)
-        for (size_t left = 0; left < columns; left += tile)
-            for (size_t i = top; i < LW_MIN(top + tile, rows); i++)
-                for (size_t j = left; j < LW_MIN(left + tile, columns); j++)
-                    to[i * columns + j] = from[i * steps[0] + j * steps[1]];
+    const size_t tiled_rows = steps[0] == 1 ? rows / TILE * TILE : 0;
+    const size_t tiled_columns = columns / TILE * TILE;
+    for (size_t top = 0; top < tiled_rows; top += TILE)
+        for (size_t left = 0; left < tiled_columns; left += TILE)
+            transpose_tile(from + top + left * steps[1], steps[1], to + top * columns + left,
+                           columns);
+    for (size_t i = 0; i < rows; i++)
+        for (size_t j = i < tiled_rows ? tiled_columns : 0; j < columns; j++)
+            to[i * columns + j] = from[i * steps[0] + j * steps[1]];
 }
 
 static void gather(const lw_stored_weights *stored, const float *from, float *to)
@@ -115,7 +132,7 @@ bool lw_have_same_filters(const lw_op *a, const lw_op *b)
            x->rows.size == y->rows.size && x->columns.size == y->columns.size &&
            lw_same_bytes(x->bias, y->bias, x->filters * sizeof(float)) &&
            lw_same_bytes(x->weights, y->weights, lw_conv_weight_count(a) * sizeof(float)) &&
-           (x->weights || are_stored_alike(x->stored, y->stored));
+           (x->weights || x->stored == y->stored || are_stored_alike(x->stored, y->stored));
 }
 
 uint64_t lw_hash_filters(const lw_op *op)

@@ -33,7 +33,8 @@ if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(kernel_harness PRIVATE EMULATES_AVX512)
 endif()
 
-foreach(name convolutions integers microkernels other_ops typed_ops hpvm_golden promise algebra sparse frames)
+foreach(name convolutions integers microkernels other_ops typed_ops hpvm_golden promise algebra sparse frames
+        transformers)
     leeway_test(kernels ${name} kernel_harness)
 endforeach()
 
@@ -102,10 +103,10 @@ set(pytest ${Python_EXECUTABLE} -m pytest -q -rs --tb=short -p no:cacheprovider)
 set(python_settings LEEWAY_COMMAND=$<TARGET_FILE:leeway> LEEWAY_SANITIZED=$<BOOL:${LEEWAY_SANITIZE}>
     PYTHONPATH=${PROJECT_BINARY_DIR}/python LEEWAY_MPIRUN=${mpirun} LEEWAY_FAKE_NVML=$<TARGET_FILE_DIR:fake_nvml>)
 set(python_tests tune splits sensors sweep command import operators variants spatter pictures labels unattended
-    limits outputs ties stored_files batching types composites subgraphs data_dependent quantised)
+    limits outputs ties stored_files batching types composites subgraphs data_dependent quantised transformers)
 if(NOT LEEWAY_SANITIZE) # an emitted program, and Python itself, would have to be built with them too
     list(APPEND python_tests emit binding node_cases drop_in released_api names
-         precision)
+         precision large_files)
 endif()
 foreach(name ${python_tests})
     add_test(NAME python/${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)

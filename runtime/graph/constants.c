@@ -19,25 +19,29 @@ lw_status lw_graph_new_data(lw_graph *graph, size_t count, size_t element_size, 
     return *out ? LW_OK : lw_out_of_memory(err);
 }
 
-/* Moving values gives the same on any backend, and the reference is slow at large weights. */
-static bool is_large_move(const lw_op *op)
+/* The reference is slow at moving large weights, and at products. */
+static bool is_worth_a_kernel(const lw_op *op)
 {
-    return op->kind == LW_OP_SELECT && lw_shape_count(&op->output.shape) >= 512 &&
-           lw_shape_count(&op->inputs->shape) > 0;
+    const double many_macs = 1 << 18;
+    if (op->kind == LW_OP_SELECT)
+        return lw_shape_count(&op->output.shape) >= 512 && lw_shape_count(&op->inputs->shape) > 0;
+    return ((lw_is_dense(op) && op->input_count == 1) || op->kind == LW_OP_MATMUL) &&
+           lw_op_macs(op) >= many_macs;
 }
 
-static lw_status move_on_cpu(const lw_op *op, void *output, lw_error *err)
+static lw_status run_on_cpu(const lw_op *op, void *output, lw_error *err)
 {
     const lw_isa *isa = NULL;
     lw_kernel *kernel = NULL;
     LW_TRY(lw_isa_choose(NULL, lw_cpu_features(), &isa, err));
     const lw_cpu_backend cpu = lw_cpu_backend_for(isa);
     LW_TRY(lw_backend_prepare(&cpu.base, (lw_kernel_request){op, 1, .batch = 1}, &kernel, err));
-    assert(kernel->scratch_bytes == 0);
-    kernel->run(kernel, &(lw_call){1, &op->inputs->data, .output = output, .team = &lw_serial_team,
-                                   .scratch = &(char){0}});
+    char *scratch = lw_pool_alloc(&kernel->pool, kernel->scratch_bytes, 1);
+    if (scratch)
+        kernel->run(kernel, &(lw_call){1, &op->inputs->data, .output = output,
+                                       .team = &lw_serial_team, .scratch = scratch});
     lw_kernel_destroy(kernel);
-    return LW_OK;
+    return scratch ? LW_OK : lw_out_of_memory(err);
 }
 
 lw_status lw_graph_fold(lw_graph *graph, lw_node *node, lw_error *err)
@@ -55,8 +59,8 @@ lw_status lw_graph_fold(lw_graph *graph, lw_node *node, lw_error *err)
         LW_TRY(lw_graph_add_value(graph, (lw_value){output->dtype, output->shape, .data = data[i]},
                                   &node->outputs[i], err));
     }
-    if (is_large_move(op))
-        return move_on_cpu(op, data[0], err);
+    if (is_worth_a_kernel(op))
+        return run_on_cpu(op, data[0], err);
     if (lw_shape_count(&op->output.shape) == 0)
         return LW_OK;
     lw_pool temporary = {0};

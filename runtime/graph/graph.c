@@ -87,6 +87,14 @@ lw_status lw_graph_add_node(lw_graph *graph, lw_node *node, lw_error *err)
                : lw_graph_append(graph, node, err);
 }
 
+bool lw_graph_has_op(const lw_graph *graph, lw_op_kind kind)
+{
+    bool has = false;
+    for (size_t i = 0; i < graph->node_count; i++)
+        has |= graph->nodes[i].op.kind == kind;
+    return has;
+}
+
 void lw_graph_count_readers(const lw_graph *graph, size_t *readers)
 {
     memset(readers, 0, graph->value_count * sizeof *readers);

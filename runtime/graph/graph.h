@@ -136,6 +136,8 @@ lw_status lw_graph_copy(lw_graph *copy, const lw_graph *graph, lw_error *err);
 /* The same without the nodes, for a pass that appends them anew. */
 lw_status lw_graph_copy_values(lw_graph *copy, const lw_graph *graph, lw_error *err);
 
+bool lw_graph_has_op(const lw_graph *graph, lw_op_kind kind);
+
 /* For each value, how often nodes, parts and the graph's outputs read it. */
 void lw_graph_count_readers(const lw_graph *graph, size_t *readers);
 

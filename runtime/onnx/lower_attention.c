@@ -6,30 +6,36 @@
 
 enum { Q, K, V, MASK, PAST_K, PAST_V, VALID_KEYS };
 
-/* To [batch, heads, tokens, size], from that or from [batch, tokens, heads * size]. */
-static lw_view split_heads(lw_lowering *l, lw_view x, const char *attribute)
+lw_view lw_split_heads(lw_lowering *l, lw_view x, int64_t heads)
 {
-    const int64_t heads = lw_int_attribute(l->node, attribute, 0);
     const int64_t *dims = x.shape.dims;
     if (x.shape.rank == 3 && heads > 0)
         return lw_expr_move_axis(
             l, lw_expr_reshape(l, x, LW_SHAPE(dims[0], dims[1], heads, dims[2] / heads)), 2, 1);
     if (x.shape.rank != 4)
-        LW_STEP(l, lw_invalid(l, "an input of %s needs four axes, or three and %s",
-                              lw_shape_text(&x.shape).text, attribute));
+        LW_STEP(l, lw_invalid(l, "an input of %s needs four axes, or three and a number of heads",
+                              lw_shape_text(&x.shape).text));
     return x;
 }
 
-static lw_view join_heads(lw_lowering *l, lw_view x)
+static lw_view split_heads(lw_lowering *l, size_t input, const char *attribute)
 {
-    const int64_t *dims = x.shape.dims;
-    return l->inputs[0].shape.rank == 4
-               ? x
-               : lw_expr_reshape(l, lw_expr_move_axis(l, x, 1, 2),
-                                 LW_SHAPE(dims[0], dims[2], dims[1] * dims[3]));
+    return lw_split_heads(l, l->inputs[input], lw_int_attribute(l->node, attribute, 0));
 }
 
-/* The query heads of a group share one head of `right`, so their rows go into one matrix. */
+lw_view lw_join_heads(lw_lowering *l, lw_view x)
+{
+    const int64_t *dims = x.shape.dims;
+    return lw_expr_reshape(l, lw_expr_move_axis(l, x, 1, 2),
+                           LW_SHAPE(dims[0], dims[2], dims[1] * dims[3]));
+}
+
+static lw_view as_first_input(lw_lowering *l, lw_view heads)
+{
+    return l->inputs[0].shape.rank == 4 ? heads : lw_join_heads(l, heads);
+}
+
+/* The query heads of a group share one head of `right`, which broadcasts over them. */
 static lw_view multiply_in_groups(lw_lowering *l, lw_view left, lw_view right)
 {
     const int64_t *dims = left.shape.dims;
@@ -39,9 +45,9 @@ static lw_view multiply_in_groups(lw_lowering *l, lw_view left, lw_view right)
                               dims[1], groups));
     if (l->status != LW_OK || groups == 0)
         return left;
-    const lw_view rows =
-        lw_expr_reshape(l, left, LW_SHAPE(dims[0], groups, dims[1] / groups * dims[2], dims[3]));
-    return lw_expr_reshape(l, lw_expr_matmul(l, rows, right),
+    const lw_view grouped =
+        lw_expr_reshape(l, left, LW_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]));
+    return lw_expr_reshape(l, lw_expr_matmul(l, grouped, lw_expr_unsqueeze(l, right, 2)),
                            LW_SHAPE(dims[0], dims[1], dims[2], right.shape.dims[3]));
 }
 
@@ -96,10 +102,9 @@ static lw_view make_bias(lw_lowering *l, int64_t queries, int64_t keys, int64_t 
     return bias;
 }
 
-/* A query whose keys are all masked attends to nothing, and gives zeros. */
-static lw_view masked_softmax(lw_lowering *l, lw_view scores, lw_view bias)
+/* A query whose keys are all masked attends to nothing, so its row of `scores` becomes zeros. */
+static lw_view zero_blind_rows(lw_lowering *l, lw_view scores, lw_view bias)
 {
-    LW_STEP(l, lw_apply_along(l, &scores, (lw_op){.kind = LW_OP_SOFTMAX}, 1U << 3));
     if (bias.value == LW_NONE || l->status != LW_OK)
         return scores;
     const lw_view largest = lw_expr_reduce(l, LW_REDUCE_MAX, bias, 1U << (bias.shape.rank - 1));
@@ -114,9 +119,9 @@ static lw_view masked_softmax(lw_lowering *l, lw_view scores, lw_view bias)
 
 static lw_status lower_attention(lw_lowering *l)
 {
-    const lw_view q = split_heads(l, l->inputs[Q], "q_num_heads");
-    lw_view k = split_heads(l, l->inputs[K], "kv_num_heads");
-    lw_view v = split_heads(l, l->inputs[V], "kv_num_heads");
+    const lw_view q = split_heads(l, Q, "q_num_heads");
+    lw_view k = split_heads(l, K, "kv_num_heads");
+    lw_view v = split_heads(l, V, "kv_num_heads");
     const int64_t mode = lw_int_attribute(l->node, "qk_matmul_output_mode", 0);
     const bool has_past = lw_has_input(l, PAST_K);
     LW_TRY(l->status);
@@ -143,8 +148,11 @@ static lw_status lower_attention(lw_lowering *l)
     if (l->status == LW_OK && !lw_shape_equal(&scores[2].shape, &scores[1].shape))
         return lw_invalid(l, "its mask does not broadcast to %s",
                           lw_shape_text(&scores[1].shape).text);
-    scores[3] = masked_softmax(l, scores[2], bias);
-    l->outputs[0] = join_heads(l, multiply_in_groups(l, scores[3], v));
+    scores[3] = scores[2];
+    LW_STEP(l, lw_apply_along(l, &scores[3], (lw_op){.kind = LW_OP_SOFTMAX}, 1U << 3));
+    l->outputs[0] =
+        as_first_input(l, zero_blind_rows(l, multiply_in_groups(l, scores[3], v), bias));
+    scores[3] = mode == 3 ? zero_blind_rows(l, scores[3], bias) : scores[3];
     lw_set_result(l, 1, k);
     lw_set_result(l, 2, v);
     lw_set_result(l, 3, scores[mode]);
@@ -169,36 +177,51 @@ static lw_view read_angles(lw_lowering *l, lw_view table, int64_t pairs)
     return lw_expr_reshape(l, table, LW_SHAPE(ids->dims[0], 1, ids->dims[1], pairs));
 }
 
+/* Lays the two of each pair side by side, or half the features apart. */
+static lw_view pair_up(lw_lowering *l, lw_view first, lw_view second, bool interleaves)
+{
+    const int axis = 3 + interleaves;
+    lw_shape shape = first.shape;
+    shape.dims[3] *= 2;
+    lw_view both[] = {lw_expr_unsqueeze(l, first, axis), lw_expr_unsqueeze(l, second, axis)};
+    return lw_expr_reshape(l, lw_expr_concat(l, both, 2, axis), shape);
+}
+
+lw_status lw_rotate_heads(lw_lowering *l, lw_view x, lw_view cosines, lw_view sines)
+{
+    LW_TRY(l->status);
+    const int64_t size = x.shape.dims[3];
+    const int64_t pairs = cosines.shape.dims[3];
+    const bool interleaves = lw_int_attribute(l->node, "interleaved", 0);
+    if (2 * pairs > size)
+        return lw_invalid(l, "it cannot rotate %" PRId64 " of %" PRId64 " features", 2 * pairs,
+                          size);
+    const lw_view front = 2 * pairs < size ? lw_expr_part(l, x, 3, 0, 2 * pairs) : x;
+    lw_view halves[2];
+    for (int i = 0; i < 2; i++)
+        halves[i] = lw_expr_slice(
+            l, front, (lw_slice){3, interleaves ? i : i * pairs, 1 + interleaves, pairs, 0});
+    const lw_view turned =
+        pair_up(l, lw_expr_function(l, LW_NEGATE, halves[1]), halves[0], interleaves);
+    const lw_view own = lw_expr_multiply(l, front, pair_up(l, cosines, cosines, interleaves));
+    lw_view parts[] = {
+        lw_expr_add(l, own, lw_expr_multiply(l, turned, pair_up(l, sines, sines, interleaves))),
+        lw_expr_part(l, x, 3, 2 * pairs, size - 2 * pairs)};
+    l->outputs[0] = as_first_input(l, 2 * pairs < size ? lw_expr_concat(l, parts, 2, 3) : parts[0]);
+    return l->status;
+}
+
 static lw_status lower_rotary_embedding(lw_lowering *l)
 {
-    const lw_view x = split_heads(l, l->inputs[0], "num_heads");
+    const lw_view x = split_heads(l, 0, "num_heads");
     LW_TRY(l->status);
     const int64_t size = x.shape.dims[3];
     const int64_t given = lw_int_attribute(l->node, "rotary_embedding_dim", 0);
     const int64_t pairs = (given ? given : size) / 2;
-    const bool interleaves = lw_int_attribute(l->node, "interleaved", 0);
     if (given < 0 || given > size)
         return lw_invalid(l, "it cannot rotate %" PRId64 " of %" PRId64 " features", given, size);
     const lw_view cosines = read_angles(l, l->inputs[1], pairs);
-    const lw_view sines = read_angles(l, l->inputs[2], pairs);
-    lw_view halves[2];
-    lw_view turned[2];
-    for (int i = 0; i < 2; i++)
-        halves[i] = lw_expr_slice(
-            l, x, (lw_slice){3, interleaves ? i : i * pairs, 1 + interleaves, pairs, 0});
-    for (int i = 0; i < 2; i++) {
-        const lw_view own = lw_expr_multiply(l, halves[i], cosines);
-        turned[i] = lw_expr_unsqueeze(l,
-                                      lw_expr_binary(l, i ? LW_ADD : LW_SUBTRACT, own,
-                                                     lw_expr_multiply(l, halves[!i], sines)),
-                                      3 + interleaves);
-    }
-    lw_shape shape = x.shape;
-    shape.dims[3] = 2 * pairs;
-    lw_view parts[] = {lw_expr_reshape(l, lw_expr_concat(l, turned, 2, 3 + interleaves), shape),
-                       lw_expr_part(l, x, 3, 2 * pairs, size - 2 * pairs)};
-    l->outputs[0] = join_heads(l, lw_expr_concat(l, parts, 1 + (2 * pairs < size), 3));
-    return l->status;
+    return lw_rotate_heads(l, x, cosines, read_angles(l, l->inputs[2], pairs));
 }
 
 const lw_operator lw_attention_operators[] = {

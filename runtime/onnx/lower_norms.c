@@ -20,7 +20,7 @@ static lw_view root_mean_square(lw_lowering *l, unsigned axes, float epsilon)
 }
 
 /* Subtracts the mean first, so that a large mean cannot swamp the variance. */
-static lw_status standardise(lw_lowering *l, unsigned axes, bool centres, float usual_epsilon)
+lw_status lw_standardise(lw_lowering *l, unsigned axes, bool centres, float usual_epsilon)
 {
     if (centres)
         subtract_mean(l, axes);
@@ -55,14 +55,14 @@ static lw_status lower_layer_norm(lw_lowering *l)
     const int rank = l->inputs[0].shape.rank;
     int axis = 0;
     LW_TRY(lw_resolve_axis(l, lw_int_attribute(l->node, "axis", -1), rank, &axis));
-    LW_TRY(standardise(l, lw_axes_from(axis, rank), !l->node->type->variant, 1e-5F));
+    LW_TRY(lw_standardise(l, lw_axes_from(axis, rank), !l->node->type->variant, 1e-5F));
     return scale_and_shift(l, false);
 }
 
 static lw_status lower_instance_norm(lw_lowering *l)
 {
     LW_TRY(lw_need_channels(l));
-    LW_TRY(standardise(l, lw_axes_from(2, l->inputs[0].shape.rank), true, 1e-5F));
+    LW_TRY(lw_standardise(l, lw_axes_from(2, l->inputs[0].shape.rank), true, 1e-5F));
     return scale_and_shift(l, true);
 }
 
@@ -78,7 +78,7 @@ static lw_status lower_group_norm(lw_lowering *l)
                                       (int64_t)lw_shape_span(input, 2, input->rank));
     LW_TRY(lw_shape_check(&grouped, l->b.err));
     LW_TRY(lw_view_reshape(&l->b, &l->outputs[0], &grouped));
-    LW_TRY(standardise(l, lw_axes_from(2, grouped.rank), true, 1e-5F));
+    LW_TRY(lw_standardise(l, lw_axes_from(2, grouped.rank), true, 1e-5F));
     /* Before opset 21 a group's channels shared their factors. */
     const bool per_group = l->model->info.opset < 21;
     if (per_group)
@@ -97,7 +97,7 @@ static lw_status lower_skip_layer_norm(lw_lowering *l)
     lw_view sum = lw_expr_add(l, l->inputs[0], l->inputs[1]);
     l->outputs[0] = sum = lw_has_input(l, bias) ? lw_expr_add(l, sum, l->inputs[bias]) : sum;
     LW_TRY(l->status);
-    LW_TRY(standardise(l, 1U << (sum.shape.rank - 1), centres, 1e-12F));
+    LW_TRY(lw_standardise(l, 1U << (sum.shape.rank - 1), centres, 1e-12F));
     l->outputs[0] = lw_expr_multiply(l, l->outputs[0], l->inputs[2]);
     if (centres && lw_has_input(l, 3))
         l->outputs[0] = lw_expr_add(l, l->outputs[0], l->inputs[3]);

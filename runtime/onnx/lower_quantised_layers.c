@@ -160,6 +160,15 @@ static lw_status multiply_to_float(lw_lowering *l, lw_view a, lw_view a_scale, l
     return l->status;
 }
 
+static lw_status lower_quantised_attention(lw_lowering *l)
+{
+    enum { X, WEIGHTS, BIAS, X_SCALE, WEIGHT_SCALE, PADDING, X_ZERO, WEIGHT_ZERO, PAST, NO_INPUT };
+    const lw_view x = centred(l, X, X_ZERO, -2);
+    LW_TRY(multiply_to_float(l, x, l->inputs[X_SCALE], centred(l, WEIGHTS, WEIGHT_ZERO, -1),
+                             WEIGHT_SCALE, BIAS));
+    return lw_attend_to_packed(l, l->outputs[0], PADDING, PAST, NO_INPUT);
+}
+
 static lw_status lower_matmul_integer_to_float(lw_lowering *l)
 {
     const lw_view a = centred(l, 0, 4, -2);
@@ -238,6 +247,8 @@ const lw_operator lw_quantised_layers_operators[] = {
     {LW_OPERATOR("MatMulInteger", matmul_integer, 2), .site = LW_SITE_MATMUL},
     {LW_OPERATOR("MatMulIntegerToFloat", matmul_integer_to_float, 4), .site = LW_SITE_MATMUL,
      .is_microsoft = true},
+    {LW_OPERATOR("QAttention", quantised_attention, 5), .site = LW_SITE_MATMUL,
+     .many_outputs = true, .is_microsoft = true},
     {LW_OPERATOR("MatMulNBits", matmul_n_bits, 3), .constant_inputs = 7 << 1,
      .site = LW_SITE_MATMUL, .is_microsoft = true},
     {LW_OPERATOR("QGemm", gemm, 5), .site = LW_SITE_MATMUL, .is_microsoft = true},

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/arith.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/options.h"
 
@@ -44,7 +45,12 @@ static lw_status read_proto(lw_model *model, const void *data, size_t size, lw_e
                        path);
     const size_t least_borrowed = model->file.bytes ? LW_LEAST_MAPPED_TENSOR : SIZE_MAX;
     model->file_checksum = model->file.bytes ? 0 : (uint32_t)crc32_z(0, data, size);
-    if (size > largest_file || !lw_parse_model(data, size, least_borrowed, &model->parsed))
+    const lw_status status = size <= largest_file
+                                 ? lw_parse_model(data, size, least_borrowed, &model->parsed)
+                                 : LW_INVALID;
+    if (status == LW_NO_MEMORY)
+        return lw_out_of_memory(err);
+    if (status != LW_OK)
         return lw_fail(err, LW_INVALID, "%s: not an ONNX model, or cut short (%zu bytes)", path,
                        size);
     return describe(model, err);

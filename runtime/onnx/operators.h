@@ -76,7 +76,7 @@ enum { LW_ALL_BUT_FIRST = 0xfe, LW_ALL_INPUTS = 0xff };
     X(arithmetic) X(attention) X(constants) X(conv_transpose) X(einsum) X(functions)     \
     X(indexing) X(lists) X(logic) X(loops) X(matmuls) X(norms) X(quantisers)             \
     X(quantised_layers) X(recurrent) X(reductions) X(resize) X(sampling) X(selections)   \
-    X(shapes) X(spectra) X(windows)
+    X(shapes) X(spectra) X(windows) X(fused_attention)
 /* clang-format on */
 
 #define LW_FAMILY_DECLARATION(family) extern const lw_operator lw_##family##_operators[];
@@ -178,6 +178,24 @@ lw_status lw_combine(lw_lowering *l, lw_arithmetic arithmetic, lw_view *left, lw
 lw_status lw_combine_scalar(lw_lowering *l, lw_arithmetic arithmetic, lw_view *left, float value);
 
 lw_status lw_activate(lw_lowering *l, lw_view *view, lw_activation activation);
+
+/* lower_attention.c. The first two are formulas, as in expressions.h. */
+
+/* To [batch, heads, tokens, size], from that or from [batch, tokens, heads * size]; and back. */
+lw_view lw_split_heads(lw_lowering *l, lw_view x, int64_t heads);
+lw_view lw_join_heads(lw_lowering *l, lw_view x);
+
+/* Sets the node's output, from heads and the angles of their pairs, as [batch, 1, tokens, pairs].
+ */
+lw_status lw_rotate_heads(lw_lowering *l, lw_view x, lw_view cosines, lw_view sines);
+
+/* lower_fused_attention.c. `packed` has queries, keys and values side by side. The rest number
+ * inputs. */
+lw_status lw_attend_to_packed(lw_lowering *l, lw_view packed, size_t padding, size_t past,
+                              size_t bias);
+
+/* lower_norms.c: normalises the first output along `axes`. Its statistics are the next outputs. */
+lw_status lw_standardise(lw_lowering *l, unsigned axes, bool centres, float usual_epsilon);
 
 /* lower_windows.c and lower_conv_transpose.c */
 

@@ -20,6 +20,7 @@ typedef struct stripper {
     lw_parsed_model *parsed;
     size_t least_borrowed;
     uint8_t *to;
+    bool lacks_memory;
 } stripper;
 
 static bool read_varint(span *s, uint64_t *out)
@@ -79,7 +80,8 @@ static bool add_initializer(lw_parsed_model *parsed)
 // NOLINTNEXTLINE(misc-no-recursion): three levels deep
 static bool strip(stripper *s, span message, int level)
 {
-    if (level == IN_TENSOR && !add_initializer(s->parsed))
+    s->lacks_memory = level == IN_TENSOR && !add_initializer(s->parsed);
+    if (s->lacks_memory)
         return false;
     while (message.at < message.end) {
         const uint8_t *start = message.at;
@@ -119,20 +121,20 @@ static void attach_raw_data(const lw_parsed_model *parsed)
     }
 }
 
-bool lw_parse_model(const void *data, size_t size, size_t least_borrowed, lw_parsed_model *out)
+lw_status lw_parse_model(const void *data, size_t size, size_t least_borrowed, lw_parsed_model *out)
 {
     *out = (lw_parsed_model){0};
     uint8_t *stripped = lw_pool_alloc(&out->pool, size, 1); /* only the used pages are resident */
-    stripper s = {out, least_borrowed, stripped};
+    stripper s = {out, least_borrowed, stripped, !stripped};
     if (stripped && size > 0 && strip(&s, (span){data, (const uint8_t *)data + size}, IN_MODEL))
         out->proto = lw_onnx__model__unpack(NULL, (size_t)(s.to - stripped), stripped);
     lw_pool_free(&out->pool, stripped);
     if (!out->proto || !out->proto->graph || out->proto->graph->n_initializer != out->count) {
         out->count = 0;
-        return false;
+        return s.lacks_memory ? LW_NO_MEMORY : LW_INVALID;
     }
     attach_raw_data(out);
-    return true;
+    return LW_OK;
 }
 
 void lw_parsed_model_release(lw_parsed_model *parsed)

@@ -3,6 +3,7 @@
 #define LW_RUNTIME_ONNX_WIRE_H
 
 #include "base/memory.h"
+#include "leeway/status.h"
 #include "onnx_subset.pb-c.h"
 
 /* A zeroed one may be released. */
@@ -16,9 +17,10 @@ typedef struct lw_parsed_model {
 
 /*
  * An initializer with at least `least_borrowed` bytes of raw data points into `data`, and may be
- * pointed elsewhere. False if this is no model, or memory is short. Release `out` in any case.
+ * pointed elsewhere. It gives LW_INVALID if this is no model. Release `out` in any case.
  */
-bool lw_parse_model(const void *data, size_t size, size_t least_borrowed, lw_parsed_model *out);
+lw_status lw_parse_model(const void *data, size_t size, size_t least_borrowed,
+                         lw_parsed_model *out);
 void lw_parsed_model_release(lw_parsed_model *parsed);
 
 #endif

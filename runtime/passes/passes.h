@@ -16,6 +16,9 @@ lw_status lw_simplify(lw_graph *graph, lw_error *err);
  */
 lw_status lw_fuse(lw_graph *graph, lw_error *err);
 
+/* unread_tokens.c: the last step of that. */
+lw_status lw_drop_unread_tokens(lw_graph *graph, lw_error *err);
+
 /* samples.c */
 
 /*

@@ -74,14 +74,6 @@ static lw_status tidy(lw_rewriter *r)
     return LW_OK;
 }
 
-static bool has_op(const lw_graph *graph, lw_op_kind kind)
-{
-    bool has = false;
-    for (size_t i = 0; i < graph->node_count; i++)
-        has |= graph->nodes[i].op.kind == kind;
-    return has;
-}
-
 typedef struct rule {
     lw_rule_fn *apply;
     lw_op_kind needs; /* it is skipped in a graph without such an op */
@@ -98,7 +90,7 @@ static lw_status apply_rules(lw_rewriter *r, const rule *rules, size_t count)
     LW_TRY(tidy(r));
     for (const rule *next = rules; next < rules + count; next++) {
         if ((!is_quantised && next->needs_levels) ||
-            (next->needs != ANY_OP && !has_op(r->graph, next->needs)))
+            (next->needs != ANY_OP && !lw_graph_has_op(r->graph, next->needs)))
             continue;
         for (size_t i = 0; i < r->graph->node_count; i++)
             LW_TRY(next->apply(r, &r->graph->nodes[i]));
@@ -164,6 +156,8 @@ lw_status lw_fuse(lw_graph *graph, lw_error *err)
     };
     LW_TRY(keep_unfused(graph, err));
     LW_TRY(rewrite(graph, rules, LW_COUNT(rules), err));
+    if (lw_graph_has_op(graph, LW_OP_ATTENTION))
+        LW_TRY(lw_drop_unread_tokens(graph, err));
     LW_TRY(lw_graph_compact(graph, err));
     return lw_graph_verify(graph, err);
 }

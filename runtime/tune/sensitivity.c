@@ -188,11 +188,10 @@ static lw_status fit_option(analysis *s, lw_option *option, lw_pool *pool)
     }
     lw_fit choice = {.shape = lw_fit_shape(&op, &op.knobs)};
     const size_t kept = (size_t)choice.shape.dims[1];
-    if (op.knobs.graph[LW_KNOB_KEEP]) {
+    if (lw_drops_channels(&op.knobs)) {
         if (!s->channel_scores)
             LW_TRY(rank_channels(s));
-        choice.channels =
-            lw_best_channels(lasting, s->channel_scores, (size_t)op.inputs[0].shape.dims[3], kept);
+        choice.channels = lw_best_channels(lasting, &op, s->channel_scores);
         option->setting.fit = lw_pool_copy(lasting, &choice, 1, sizeof choice);
         if (!choice.channels || !option->setting.fit)
             return lw_out_of_memory(s->err);

@@ -1,14 +1,19 @@
 #include "runtime/variants/fit.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/arith.h"
 
-size_t lw_kept_channels(const lw_op *op, int percent)
+size_t lw_kept_channels(const lw_op *op, const lw_knobs *knobs)
 {
-    const size_t block = LW_CHANNEL_BLOCK;
-    const size_t blocks = (op->conv.channels * (size_t)percent + 100 * block / 2) / (100 * block);
-    return percent == 0 ? op->conv.channels : LW_MIN(LW_MAX(blocks, 1) * block, op->conv.channels);
+    const bool by_heads = knobs->graph[LW_KNOB_HEADS] != 0;
+    const size_t block = by_heads ? op->conv.head_width : LW_CHANNEL_BLOCK;
+    const size_t percent = (size_t)knobs->graph[by_heads ? LW_KNOB_HEADS : LW_KNOB_KEEP];
+    if (percent == 0 || block == 0)
+        return op->conv.channels;
+    const size_t blocks = (op->conv.channels * percent + 100 * block / 2) / (100 * block);
+    return LW_MIN(LW_MAX(blocks, 1) * block, op->conv.channels);
 }
 
 lw_shape lw_fit_shape(const lw_op *op, const lw_knobs *knobs)
@@ -16,8 +21,8 @@ lw_shape lw_fit_shape(const lw_op *op, const lw_knobs *knobs)
     const int64_t filters = op->output.shape.dims[3];
     if (knobs->graph[LW_KNOB_SKIP])
         return LW_SHAPE(filters);
-    return LW_SHAPE(filters, (int64_t)lw_kept_channels(op, knobs->graph[LW_KNOB_KEEP]),
-                    op->conv.rows.size, op->conv.columns.size);
+    return LW_SHAPE(filters, (int64_t)lw_kept_channels(op, knobs), op->conv.rows.size,
+                    op->conv.columns.size);
 }
 
 lw_fit *lw_fit_of_channels(lw_pool *pool, const lw_op *op, const int32_t *channels, size_t count)
@@ -68,20 +73,26 @@ bool lw_fit_equal(const lw_fit *a, const lw_fit *b)
            memcmp(a->weights, b->weights, lw_shape_count(&a->shape) * sizeof(float)) == 0;
 }
 
-int32_t *lw_best_channels(lw_pool *pool, const double *scores, size_t channels, size_t count)
+int32_t *lw_best_channels(lw_pool *pool, const lw_op *op, const double *scores)
 {
-    int32_t *best = lw_pool_alloc(pool, count, sizeof *best);
-    for (size_t c = 0, taken = 0; best && taken < count; c++) {
+    const size_t block = op->knobs.graph[LW_KNOB_HEADS] ? op->conv.head_width : 1;
+    const size_t blocks = op->conv.channels / block;
+    const size_t count = lw_kept_channels(op, &op->knobs);
+    double *sums = lw_pool_alloc(pool, blocks, sizeof *sums);
+    int32_t *best = sums ? lw_pool_alloc(pool, count, sizeof *best) : NULL;
+    for (size_t c = 0; best && c < op->conv.channels; c++)
+        sums[c / block] += isnan(scores[c]) ? 0 : scores[c];
+    for (size_t b = 0, taken = 0; best && taken < count; b++) {
         size_t better = 0;
-        for (size_t other = 0; other < channels; other++)
-            better += scores[other] > scores[c] || (scores[other] == scores[c] && other < c);
-        if (better < count)
-            best[taken++] = (int32_t)c;
+        for (size_t other = 0; other < blocks; other++)
+            better += sums[other] > sums[b] || (sums[other] == sums[b] && other < b);
+        for (size_t i = 0; better < count / block && i < block; i++)
+            best[taken++] = (int32_t)(b * block + i);
     }
     return best;
 }
 
-int32_t *lw_heaviest_channels(lw_pool *pool, const lw_op *op, size_t count)
+int32_t *lw_heaviest_channels(lw_pool *pool, const lw_op *op)
 {
     const size_t channels = (size_t)op->inputs[0].shape.dims[3];
     const size_t taps = lw_filter_size(op) / channels;
@@ -91,5 +102,5 @@ int32_t *lw_heaviest_channels(lw_pool *pool, const lw_op *op, size_t count)
         return NULL;
     for (size_t i = 0; i < weights; i++)
         energies[i / taps % channels] += (double)op->conv.weights[i] * op->conv.weights[i];
-    return lw_best_channels(pool, energies, channels, count);
+    return lw_best_channels(pool, op, energies);
 }

@@ -18,8 +18,13 @@ typedef struct lw_fit {
 /* Channels are kept in blocks of this many on every machine, since config files depend on it. */
 #define LW_CHANNEL_BLOCK ((size_t)8)
 
-/* How many input channels a convolution reads under `keep percent`. With 0, it reads all. */
-size_t lw_kept_channels(const lw_op *op, int percent);
+/* How many input channels a convolution reads under `keep` or `heads`. */
+size_t lw_kept_channels(const lw_op *op, const lw_knobs *knobs);
+
+static inline bool lw_drops_channels(const lw_knobs *knobs)
+{
+    return knobs->graph[LW_KNOB_KEEP] || knobs->graph[LW_KNOB_HEADS];
+}
 
 /* The shape that a fit for the convolution `op` has under `knobs`. */
 lw_shape lw_fit_shape(const lw_op *op, const lw_knobs *knobs);
@@ -34,10 +39,10 @@ lw_fit *lw_fit_copy(lw_pool *pool, const lw_fit *fit);
 bool lw_fit_equal(const lw_fit *a, const lw_fit *b);
 bool lw_fit_reads_same_channels(const lw_fit *a, const lw_fit *b);
 
-/* The `count` channels with the highest scores, rising. */
-int32_t *lw_best_channels(lw_pool *pool, const double *scores, size_t channels, size_t count);
+/* The channels that the op's knobs keep, rising: those, or the heads, with the highest scores. */
+int32_t *lw_best_channels(lw_pool *pool, const lw_op *op, const double *scores);
 
 /* The same by the energy of their weights, which needs no samples. */
-int32_t *lw_heaviest_channels(lw_pool *pool, const lw_op *op, size_t count);
+int32_t *lw_heaviest_channels(lw_pool *pool, const lw_op *op);
 
 #endif

@@ -99,4 +99,14 @@ bool lw_find_image_input(const lw_network *network, lw_image_input *out);
 lw_status lw_network_graph(lw_network *network, lw_input_size size, const lw_graph **out,
                            lw_error *err);
 
+/* patches.c */
+
+/* The convolution with which a vision transformer cuts its image into patches; NULL in other
+ * models. */
+const lw_node *lw_find_patch_layer(const lw_graph *graph, lw_image_input image);
+
+/* Makes a graph that has such a layer take a smaller image. Its outputs keep their shapes. */
+lw_status lw_shrink_patches(lw_graph *graph, lw_image_input image, lw_input_size size,
+                            lw_error *err);
+
 #endif

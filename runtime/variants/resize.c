@@ -148,6 +148,13 @@ static lw_status build_resized(lw_network *network, lw_resized_graph *resized, l
         return lw_fail(err, LW_INVALID, "its images are only %dx%d", (int)image.height,
                        (int)image.width);
     lw_graph *graph = &resized->graph;
+    const lw_shape *whole = &network->graph.inputs[image.port].shape;
+    if (lw_find_patch_layer(&network->graph, image)) {
+        LW_TRY(lw_graph_copy(graph, &network->graph, err));
+        LW_TRY(lw_shrink_patches(graph, image, size, err));
+        LW_TRY(shrink_at_port(graph, whole, image, size, err));
+        return lw_graph_verify(graph, err);
+    }
     lw_tensor *inputs =
         lw_pool_copy(&graph->pool, network->inputs, network->graph.input_count, sizeof *inputs);
     if (!inputs)
@@ -156,7 +163,7 @@ static lw_status build_resized(lw_network *network, lw_resized_graph *resized, l
     inputs[image.port].shape.dims[image.row_axis + 1] = size.width;
     LW_TRY(lw_network_rebuild(network, inputs, graph, err));
     LW_TRY(check_outputs(network, graph, err));
-    LW_TRY(shrink_at_port(graph, &network->graph.inputs[image.port].shape, image, size, err));
+    LW_TRY(shrink_at_port(graph, whole, image, size, err));
     return lw_fuse(graph, err);
 }
 

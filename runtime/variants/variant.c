@@ -8,15 +8,31 @@
 #define KNOB_ROW(knob, name, ...) &lw_knob_##name,
 const lw_graph_knob_info *const lw_graph_knobs[] = {LW_GRAPH_KNOBS(KNOB_ROW)};
 
+static bool is_used(const lw_graph *graph, size_t knob)
+{
+    bool used = false;
+    for (size_t i = 0; i < graph->node_count; i++)
+        used |= graph->nodes[i].op.knobs.graph[knob] != 0;
+    return used;
+}
+
+/* Knobs may share a rewrite, which then runs once for all. */
+static bool starts_rewrite(const lw_graph *graph, size_t knob)
+{
+    bool starts = is_used(graph, knob);
+    for (size_t earlier = 0; earlier < knob; earlier++)
+        starts &= lw_graph_knobs[earlier]->rewrite != lw_graph_knobs[knob]->rewrite ||
+                  !is_used(graph, earlier);
+    return starts;
+}
+
 static lw_status rewrite(lw_graph *graph, const lw_recipe *recipe, bool follows_fitting,
                          lw_error *err)
 {
     for (size_t knob = 0; knob < LW_GRAPH_KNOB_COUNT; knob++) {
         const lw_graph_knob_info *info = lw_graph_knobs[knob];
-        bool is_used = false;
-        for (size_t i = 0; i < graph->node_count; i++)
-            is_used |= graph->nodes[i].op.knobs.graph[knob] != 0;
-        if (!is_used || !info->rewrite || info->follows_fitting != follows_fitting)
+        if (!info->rewrite || info->follows_fitting != follows_fitting ||
+            !starts_rewrite(graph, knob))
             continue;
         LW_TRY(info->rewrite(graph, recipe, err));
         size_t *readers = lw_pool_alloc(&graph->pool, graph->value_count, sizeof *readers);

@@ -112,17 +112,22 @@ static float *make_panel(const panel_maker *maker, size_t group, size_t column)
 
 /*
  * If neighbouring weights are alike, as in a first layer, fitting them into 16-bit sums leaves few
- * int8 levels. Such a layer runs in int16, to keep its accuracy.
+ * int8 levels. Such a layer runs in int16, to keep its accuracy. False in that case.
  */
-static bool is_fine_in_int8(const panel_maker *maker)
+static bool pack_panels(const panel_maker *maker, const lw_packed *matrices)
 {
     const double fewest_levels = 10;
     const lw_packed *layout = maker->layout;
+    const bool rounds_to_int8 = layout->microkernel->precision == LW_INT8 && !layout->keeps_levels;
     double levels = 0;
     size_t columns = 0;
-    for (size_t group = 0; group < maker->op->conv.groups; group++)
-        for (size_t c = 0; c < layout->columns; c += lw_packed_panel_width(layout, c))
-            columns += lw_sum_int8_levels(layout, c, make_panel(maker, group, c), &levels);
+    for (size_t group = 0; group < maker->op->conv.groups; group++) {
+        for (size_t c = 0; c < layout->columns; c += lw_packed_panel_width(layout, c)) {
+            const float *panel = make_panel(maker, group, c);
+            layout->microkernel->pack(&matrices[group], c, panel, LW_DIRECT_INT16_LIMIT);
+            columns += rounds_to_int8 ? lw_sum_int8_levels(&matrices[group], c, panel, &levels) : 0;
+        }
+    }
     return levels >= fewest_levels * (double)columns;
 }
 
@@ -163,8 +168,7 @@ static outcome pack_in_format(const lw_cpu_backend *cpu, const lw_op *op, lw_fil
         return NO_MEMORY;
     const bool is_integer = format == LW_INT8 || format == LW_INT16;
     layout.keeps_levels = is_integer && op->conv.input_levels.scale > 0 && has_levels(&maker);
-    if (is_integer && !layout.keeps_levels &&
-        (filters->base.choice.is_lossless || (format == LW_INT8 && !is_fine_in_int8(&maker))))
+    if (is_integer && !layout.keeps_levels && filters->base.choice.is_lossless)
         return TOO_COARSE;
 
     filters->words =
@@ -172,18 +176,18 @@ static outcome pack_in_format(const lw_cpu_backend *cpu, const lw_op *op, lw_fil
     filters->matrices = lw_packed_create(&filters->base.pool, &layout, groups);
     if (!filters->words || !filters->matrices)
         return NO_MEMORY;
-    for (size_t group = 0; group < groups; group++)
-        for (size_t c = 0; c < layout.columns; c += lw_packed_panel_width(&layout, c))
-            microkernel->pack(&filters->matrices[group], c, make_panel(&maker, group, c),
-                              LW_DIRECT_INT16_LIMIT);
-    return PACKED;
+    if (pack_panels(&maker, filters->matrices))
+        return PACKED;
+    lw_pool_free(&filters->base.pool, filters->matrices->words);
+    return TOO_COARSE;
 }
 
 /*
  * A transformer has channels that are far larger than the rest, and would leave those few levels.
- * Most meet small weights, so each channel is first scaled by the root of its weights' norm, and
- * the weights by the inverse (after SmoothQuant, but without samples). A Hadamard transform of both
- * sides then spreads what is left over 64 channels (after QuaRot). Neither changes the product.
+ * Most meet small weights, so each channel is first scaled by its weights' norm to the power of
+ * 3/4, and the weights by the inverse (after SmoothQuant, but without samples). A Hadamard
+ * transform of both sides then spreads what is left over 64 channels (after QuaRot). Neither
+ * changes the product.
  */
 static bool rotate_weights(const lw_isa *isa, lw_op *op, lw_filters *filters, lw_pool *temporary)
 {
@@ -203,7 +207,7 @@ static bool rotate_weights(const lw_isa *isa, lw_op *op, lw_filters *filters, lw
     for (size_t c = 0; c < channels; c++) {
         const bool is_mixed = c < channels / LW_HADAMARD_SIZE * LW_HADAMARD_SIZE;
         const double growth = is_mixed ? sqrt(LW_HADAMARD_SIZE) : 1;
-        const double gain = pow(squares[c], 0.25);
+        const double gain = pow(squares[c], 0.375);
         gains[c] = (float)(gain / growth);
         inverses[c] = gain > 0 ? (float)(1 / (gain * growth)) : 0;
     }

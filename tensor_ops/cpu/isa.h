@@ -197,6 +197,7 @@ typedef struct lw_isa {
     int int8_shift; /* added to activations of 0..255 when they are stored */
 
     const lw_microkernel *microkernels;
+    const lw_microkernel *plain_microkernels; /* the last of those, which pack_operand() can feed */
     void (*window)(const lw_window_run *run);
     void (*depthwise)(const lw_depthwise_row *row);
     lw_winograd_kernels winograd;

@@ -15,21 +15,13 @@ void *lw_scratch_take(lw_scratch *scratch, size_t count, size_t element_size)
     return room;
 }
 
-/* The first row that takes its weights as lw_isa.pack_operand() lays them out. */
-static const lw_microkernel *find_plain_microkernel(const lw_isa *isa, lw_precision precision)
-{
-    const unsigned features = lw_cpu_features();
-    const lw_microkernel *row = lw_microkernel_choose(isa->microkernels, precision, features);
-    while (row->pack != lw_pack_panel || lw_word_bytes(row) != WORD_BYTES || row->short_sums ||
-           row->min_nr % isa->lanes != 0)
-        row = lw_microkernel_choose(row + 1, precision, features);
-    return row;
-}
-
 bool lw_product_init(lw_product *product, lw_simple_kernel *kernel, lw_precision precision,
                      size_t depth, size_t columns)
 {
-    const lw_microkernel *microkernel = find_plain_microkernel(kernel->isa, precision);
+    const lw_microkernel *table = kernel->isa->plain_microkernels;
+    const lw_microkernel *microkernel = precision == LW_INT8
+                                            ? lw_microkernel_choose_full_int8(table, 0)
+                                            : lw_microkernel_choose(table, precision, 0);
     const lw_packed layout =
         lw_packed_layout(microkernel, lw_ceil_div(depth, microkernel->kr), columns);
     const float summed = (float)(layout.depth_block * microkernel->kr);
@@ -149,12 +141,15 @@ void lw_list_weights(const lw_product *product, lw_matrix left, const float *sum
 {
     /* Rounding adds at most a half to each value. */
     const float room = 0.999F * 0x1p31F / product->right_limit - (float)left.columns / 2;
+    const size_t padded = lw_round_up(left.columns, product->isa->lanes);
     for (size_t i = 0; i < left.rows; i++) {
         out->starts[i] = (const char *)lw_entry(left, i, 0);
-        if (product->microkernel->precision != LW_FP32)
-            store_row(product, lw_entry(left, i, 0), lw_round_up(left.columns, product->isa->lanes),
-                      lw_quantiser_for(1, sums[i] * INT16_MAX > room ? room / sums[i] : INT16_MAX),
-                      out, i);
+        if (product->microkernel->precision == LW_FP32)
+            continue;
+        lw_quantiser quantiser = {INT16_MAX, 0, 1.0F / INT16_MAX};
+        if (sums[i] * INT16_MAX > room)
+            quantiser = (lw_quantiser){room / sums[i], 0, sums[i] * (1 / room)};
+        store_row(product, lw_entry(left, i, 0), padded, quantiser, out, i);
     }
 }
 

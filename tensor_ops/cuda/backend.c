@@ -62,15 +62,28 @@ lw_status lw_cuda_hand_over(lw_stream *stream, cuda_kernel *kernel, lw_kernel **
 }
 
 /* There is no `pack`: the weights' layout depends on the route, which is timed for the shapes. */
+static lw_status bind_conv(lw_kernel_request request, lw_kernel **out, lw_error *err)
+{
+    lw_pool temporary = {0};
+    lw_op loaded = *request.ops;
+    request.ops = &loaded;
+    lw_status status = lw_load_weights(&loaded, &temporary, err);
+    if (status == LW_OK)
+        status = lw_cuda_hand_over(request.stream, lw_cuda_prepare_conv(&request), out, err);
+    lw_pool_release(&temporary);
+    return status;
+}
+
 static lw_status bind(const lw_backend *self, const lw_kernel_request *request, lw_kernel **out,
                       lw_error *err)
 {
     (void)self;
     assert(claim(request) == request->op_count);
     const cuda_op *row = kernels[request->ops->kind];
-    cuda_kernel *kernel =
-        row ? lw_cuda_kernel_create(request, row->size) : lw_cuda_prepare_conv(request);
-    if (row && kernel) {
+    if (!row)
+        return bind_conv(*request, out, err);
+    cuda_kernel *kernel = lw_cuda_kernel_create(request, row->size);
+    if (kernel) {
         kernel->queue = row->queue;
         row->set_up(kernel, request->ops);
     }

@@ -285,6 +285,8 @@ def write_models_and_configs():
         ]
     ):
         write(f"models/{i}", model.SerializeToString())
+        if i < 3:
+            write(f"wire/{i}", model.SerializeToString())
     exact = block("exact 1 1 90 0", EXACT)
     hpvm = ["conv perf 121 relu fp16 1", "conv samp 236", "group_conv fp16 1", "mul fp16 1"]
     write("configs/plain", "2000\n" + exact + block("fast 2 1.5 88 2", hpvm))

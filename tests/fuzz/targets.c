@@ -13,6 +13,7 @@
 #include "cli/spatter/suite.h"
 #include "controller/platform/board.h"
 #include "controller/platform/clock_trace.h"
+#include "runtime/onnx/wire.h"
 #include "runtime/session/session.h"
 #include "sched/limits.h"
 #include "sched/shares.h"
@@ -201,20 +202,35 @@ static lw_status read_settings(const char *path, lw_error *err)
     return LW_OK;
 }
 
+/* Borrowing raw data must not change what protobuf-c reads. */
+static lw_status read_wire(const char *path, lw_error *err)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    LW_TRY(lw_file_read(path, most_bytes, &bytes, &size, err));
+    lw_parsed_model parsed;
+    const lw_status status = lw_parse_model(bytes, size, 8, &parsed);
+    LwOnnx__Model *whole =
+        status == LW_OK ? lw_onnx__model__unpack(NULL, size, (uint8_t *)bytes) : NULL;
+    if (whole &&
+        lw_onnx__model__get_packed_size(whole) != lw_onnx__model__get_packed_size(parsed.proto))
+        abort();
+    lw_onnx__model__free_unpacked(whole, NULL);
+    lw_parsed_model_release(&parsed);
+    free(bytes);
+    if (status == LW_NO_MEMORY)
+        return lw_out_of_memory(err);
+    return status == LW_OK ? LW_OK : lw_fail(err, status, "%s: not an ONNX model", path);
+}
+
 const fuzz_target fuzz_targets[] = {
-    {"models", read_model},
-    {"configs", read_configs},
-    {"weights", read_weights},
-    {"timings", read_timings},
-    {"arrays", read_array},
-    {"devices", read_devices},
-    {"boards", read_board},
-    {"traces", read_trace},
-    {"suites", read_spatter_suite},
-    {"labels", read_labels},
-    {"pictures", read_one_picture},
-    {"settings", read_settings},
-    {0},
+    {"models", read_model},      {"configs", read_configs},
+    {"weights", read_weights},   {"timings", read_timings},
+    {"wire", read_wire},         {"arrays", read_array},
+    {"devices", read_devices},   {"boards", read_board},
+    {"traces", read_trace},      {"suites", read_spatter_suite},
+    {"labels", read_labels},     {"pictures", read_one_picture},
+    {"settings", read_settings}, {0},
 };
 
 lw_status try_bytes(const fuzz_target *target, const void *bytes, size_t size, lw_error *err)

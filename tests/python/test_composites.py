@@ -18,7 +18,6 @@ def check(leeway, g, *outputs, **feeds):
         if name not in feeds:
             feeds[name] = g.floats(*(5 if size == "N" else size for size in shape))
     model = g.model(*outputs)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     onnx.save(model, "model.onnx")
     return assert_matches(leeway, "model.onnx", feeds, "-b2")
 

@@ -105,7 +105,6 @@ def test_weights_in_blocks_give_their_answers(leeway, bits, has_zeros):
     zeros = [g.random.integers(0, 256, (24, (3 * bits + 7) // 8), np.uint8)] * has_zeros
     sizes = {"K": 80, "N": 24, "bits": bits, "block_size": 32, "domain": "com.microsoft"}
     model = g.model(g.op("MatMulNBits", "x", weights, g.floats(24, 3), *zeros, **sizes))
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     onnx.save(model, "model.onnx")
     assert_matches(leeway, "model.onnx", {"x": g.floats(5, 80)})
 

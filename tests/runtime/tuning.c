@@ -72,7 +72,8 @@ static void redundant_channels_go_first_and_are_made_up_for(void **state)
     assert_true(lw_design_build(&design, &l.pool, &l.algebra, &l.op, l.input.data, NULL, CHANNELS,
                                 &sample));
     assert_true(lw_rank_channels(&l.pool, &l.algebra, &l.op, &design, scores));
-    const int32_t *kept = lw_best_channels(&l.pool, scores, CHANNELS, CHANNELS / 2);
+    l.op.knobs.graph[LW_KNOB_KEEP] = 50;
+    const int32_t *kept = lw_best_channels(&l.pool, &l.op, scores);
     for (int i = 0; i < CHANNELS / 2; i++)
         assert_int_equal(kept[i] / 2, i);
 
@@ -149,11 +150,13 @@ static void refitting_a_network_helps_on_other_samples(void **state)
     lw_tuning_calibrate(&tuning, other, other.count);
     assert_true(distortion_of(&tuning, &recipe, other) == 0);
 
-    const lw_op *second = &lw_layer_node(&tuning.network->graph, 1)->op;
-    const size_t half = (size_t)second->inputs[0].shape.dims[3] / 2;
+    lw_op second = lw_layer_node(&tuning.network->graph, 1)->op;
+    assert_ok(lw_load_weights(&second, &tuning.pool, &last_error));
     recipe.layers[1].knobs.graph[LW_KNOB_KEEP] = 50;
-    recipe.layers[1].fit = lw_fit_of_channels(
-        &tuning.pool, second, lw_heaviest_channels(&tuning.pool, second, half), half);
+    second.knobs = recipe.layers[1].knobs;
+    recipe.layers[1].fit =
+        lw_fit_of_channels(&tuning.pool, &second, lw_heaviest_channels(&tuning.pool, &second),
+                           second.conv.channels / 2);
     recipe.layers[2].knobs = (lw_knobs){.subsampling = LW_SAMPLE_FILTER, .rate = 2};
     const double before = distortion_of(&tuning, &recipe, other);
     assert_ok(lw_refitter_start(&refitter, &tuning, fitting, always, NULL, &last_error));

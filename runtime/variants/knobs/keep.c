@@ -1,11 +1,13 @@
 /*
- * `keep P` makes a layer read only P percent of its input channels. The channels that nothing then
- * reads are removed, backwards through the ops that treat each channel alone, as far as the
- * convolutions whose filters make them. A reader that needs fewer than remain gets a select.
+ * `keep P` makes a layer read only P percent of its input channels, and `heads P` of an attention's
+ * heads. The channels that nothing then reads are removed, backwards through the ops that treat
+ * each channel alone, as far as the convolutions whose filters make them. A reader that needs fewer
+ * than remain gets a select.
  */
 #include <string.h>
 
 #include "base/error.h"
+#include "runtime/graph/tokens.h"
 #include "runtime/variants/knobs/knob.h"
 #include "runtime/variants/variant.h"
 
@@ -22,7 +24,7 @@ typedef struct narrowing {
     channel_set *values; /* for each value, the channels that its readers need, and later those that
                             it has */
     bool *is_read;
-    channel_set *kept; /* for each node, what its filters read */
+    channel_set (*kept)[LW_FIRST_MASK]; /* for each node, what its filters or its heads read */
     lw_error *err;
 } narrowing;
 
@@ -48,6 +50,8 @@ static bool is_shapeless(const lw_op *op)
 static bool can_leave_out_channels(const lw_op *op, size_t width)
 {
     const lw_shape *shape = &op->output.shape;
+    if (op->kind == LW_OP_ATTENTION)
+        return innermost(shape) == width && lw_is_token_major(op, LW_RESULT);
     if (!lw_op_is_float(op))
         return false;
     if (is_shapeless(op))
@@ -75,7 +79,9 @@ static channel_set read_by(const narrowing *n, size_t node, size_t input)
 {
     const lw_op *op = &n->nodes[node].op;
     if (mixes_channels(op, input))
-        return n->kept[node];
+        return n->kept[node][0];
+    if (op->kind == LW_OP_ATTENTION)
+        return input < LW_FIRST_MASK ? n->kept[node][input] : (channel_set){0};
     if (op->kind == LW_OP_BINARY && innermost(&op->inputs[input].shape) == 1)
         return (channel_set){0};
     return n->values[n->nodes[node].output];
@@ -102,10 +108,10 @@ static lw_status choose_kept(narrowing *n, size_t node, const lw_fit *fit)
 {
     lw_op *op = &n->graph->nodes[node].op;
     const size_t width = op->conv.channels;
-    const size_t kept = lw_kept_channels(op, op->knobs.graph[LW_KNOB_KEEP]);
+    const size_t kept = lw_kept_channels(op, &op->knobs);
     if (!fit && kept < width) {
         LW_TRY(lw_load_weights(op, &n->scratch, n->err));
-        const int32_t *heaviest = lw_heaviest_channels(&n->scratch, op, kept);
+        const int32_t *heaviest = lw_heaviest_channels(&n->scratch, op);
         fit = heaviest ? lw_fit_of_channels(&n->graph->pool, op, heaviest, kept) : NULL;
         if (!fit)
             return lw_out_of_memory(n->err);
@@ -118,7 +124,42 @@ static lw_status choose_kept(narrowing *n, size_t node, const lw_fit *fit)
         return lw_out_of_memory(n->err);
     for (int64_t i = 0; i < fit->shape.dims[1]; i++)
         has[fit->channels[i]] = true;
-    n->kept[node] = (channel_set){width, has};
+    n->kept[node][0] = (channel_set){width, has};
+    return LW_OK;
+}
+
+static bool has_head(const lw_op *attention, channel_set output, size_t head)
+{
+    return output.has[head * attention->products.result.columns];
+}
+
+/* Rounds the output's channels up to whole heads, and finds what those read of each input. */
+static lw_status choose_heads(narrowing *n, size_t index)
+{
+    const lw_node *node = &n->nodes[index];
+    const lw_products *p = &node->op.products;
+    const channel_set output = n->values[node->output];
+    for (size_t c = 0; c < output.width; c++)
+        if (output.has[c])
+            memset(output.has + c - c % p->result.columns, true, p->result.columns);
+    for (size_t i = 0; output.has && i < LW_FIRST_MASK; i++) {
+        const lw_matrices *m = &p->inputs[i];
+        channel_set *read = &n->kept[index][i];
+        if (!lw_is_token_major(&node->op, i))
+            continue;
+        for (size_t other = 0; other < i; other++) /* one layer may give all three */
+            if (node->inputs[other] == node->inputs[i] &&
+                n->kept[index][other].width == m->row_step)
+                *read = n->kept[index][other];
+        if (!read->has)
+            *read =
+                (channel_set){m->row_step, lw_pool_alloc(&n->scratch, m->row_step, sizeof(bool))};
+        if (!read->has)
+            return lw_out_of_memory(n->err);
+        for (size_t head = 0; head < p->count; head++)
+            if (has_head(&node->op, output, head))
+                memset(read->has + m->origins[head], true, m->columns);
+    }
     return LW_OK;
 }
 
@@ -135,8 +176,10 @@ static lw_status find_wanted(narrowing *n, const lw_recipe *recipe)
         channel_set *output = &n->values[node->output];
         if (count_of(*output) == output->width || !can_leave_out_channels(&node->op, output->width))
             *output = (channel_set){0};
-        if (node->op.knobs.graph[LW_KNOB_KEEP])
+        if (lw_drops_channels(&node->op.knobs))
             LW_TRY(choose_kept(n, index, lw_fit_at(recipe, node)));
+        if (node->op.kind == LW_OP_ATTENTION)
+            LW_TRY(choose_heads(n, index));
         for (size_t i = 0; i < node->op.input_count; i++)
             if (!node->op.inputs[i].data)
                 LW_TRY(want(n, node->inputs[i], read_by(n, index, i)));
@@ -163,10 +206,38 @@ static void narrow_shape(const lw_op *op, lw_shape *shape, channel_set set)
 {
     const int64_t count = (int64_t)count_of(set);
     const int64_t pixels = (int64_t)(lw_shape_count(shape) / set.width);
-    if (is_shapeless(op))
+    if (op->kind == LW_OP_ATTENTION)
+        *shape = LW_SHAPE(pixels, count);
+    else if (is_shapeless(op))
         *shape = LW_SHAPE(pixels * count, 1, 1);
     else
         shape->dims[op->kind == LW_OP_BATCH_NORM ? 1 : shape->rank - 1] = count;
+}
+
+/* The matrices of the kept heads, in an operand that has just the channels of `present`. */
+static bool keep_heads(lw_pool *pool, const lw_op *attention, channel_set output,
+                       channel_set present, lw_matrices *m)
+{
+    size_t *origins = lw_pool_alloc(pool, attention->products.count, sizeof *origins);
+    for (size_t head = 0, kept = 0; origins && head < attention->products.count; head++)
+        if (has_head(attention, output, head))
+            origins[kept++] = present.has ? count_of((channel_set){m->origins[head], present.has})
+                                          : m->origins[head];
+    m->origins = origins;
+    m->row_step = present.has ? count_of(present) : m->row_step;
+    return origins != NULL;
+}
+
+static lw_status narrow_attention(narrowing *n, size_t index, lw_op *op)
+{
+    const channel_set output = n->values[n->nodes[index].output];
+    lw_pool *pool = &n->graph->pool;
+    lw_matrices *inputs = lw_own_matrices(op, pool);
+    bool kept = inputs && keep_heads(pool, op, output, output, &op->products.result);
+    for (size_t i = 0; kept && i < op->input_count; i++)
+        kept = keep_heads(pool, op, output, read_by(n, index, i), &inputs[i]);
+    op->products.count = count_of(output) / op->products.result.columns;
+    return kept ? LW_OK : lw_out_of_memory(n->err);
 }
 
 /* Its inputs have their new shapes. */
@@ -233,7 +304,8 @@ static lw_status add_narrowed(narrowing *n, size_t index)
             filter_size = filter_size / op->conv.channels * count_of(read);
     }
     if (n->values[node.output].has)
-        LW_TRY(narrow_output(n, &node, filter_size));
+        LW_TRY(op->kind == LW_OP_ATTENTION ? narrow_attention(n, index, op)
+                                           : narrow_output(n, &node, filter_size));
     return lw_graph_append(n->graph, &node, n->err);
 }
 
@@ -272,9 +344,42 @@ static lw_status check(const lw_graph *graph, const lw_node *node, const lw_laye
                          node->name, node->op.conv.groups);
 }
 
+static lw_status check_heads(const lw_graph *graph, const lw_node *node,
+                             const lw_layer_setting *setting, lw_error *err)
+{
+    (void)graph;
+    if (setting->knobs.graph[LW_KNOB_KEEP])
+        return lw_fail(err, LW_INVALID, "'heads' and 'keep' exclude each other, but '%s' has both",
+                       node->name);
+    return node->op.conv.head_width > 0
+               ? LW_OK
+               : lw_fail(
+                     err, LW_INVALID,
+                     "'heads' needs the layer that reads an attention's heads, which '%s' is not",
+                     node->name);
+}
+
+static size_t effect_of_keep(const lw_op *op, int percent)
+{
+    return lw_kept_channels(op, &(lw_knobs){.graph[LW_KNOB_KEEP] = percent});
+}
+
+static size_t effect_of_heads(const lw_op *op, int percent)
+{
+    return lw_kept_channels(op, &(lw_knobs){.graph[LW_KNOB_HEADS] = percent});
+}
+
 const lw_graph_knob_info lw_knob_keep = {"channels",
                                          check,
                                          rewrite,
                                          .follows_fitting = true,
                                          .candidates = {75, 50, 25, 88, 63, 38},
-                                         .effect = lw_kept_channels};
+                                         .effect = effect_of_keep};
+
+const lw_graph_knob_info lw_knob_heads = {"heads",
+                                          check_heads,
+                                          rewrite,
+                                          .follows_fitting = true,
+                                          .needs_attention = true,
+                                          .candidates = {75, 50, 25, 88, 63, 38},
+                                          .effect = effect_of_heads};

@@ -26,6 +26,9 @@ typedef struct lw_graph_knob_info {
 #define LW_KNOB_DECLARATION(knob, name, ...) extern const lw_graph_knob_info lw_knob_##name;
 LW_GRAPH_KNOBS(LW_KNOB_DECLARATION)
 
+/* merge.c: whether `merge` on this node of the graph would merge anything. */
+bool lw_can_merge_after(const lw_graph *graph, const lw_node *node);
+
 /* Indexed by lw_graph_knob. */
 extern const lw_graph_knob_info *const lw_graph_knobs[LW_GRAPH_KNOB_COUNT];
 

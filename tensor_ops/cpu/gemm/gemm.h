@@ -151,7 +151,7 @@ void lw_pack_floats(const lw_packed *matrix, const float *from, size_t row_step,
 /* Whether each column of the panel lies on levels that its integer microkernel can take. */
 bool lw_panel_has_levels(const lw_packed *matrix, size_t column, const float *values);
 
-/* Adds to `*sum` the RMS of each nonzero column's stored int8 weights, and counts those columns. */
+/* For a packed panel: adds the RMS of each nonzero column's int8 weights, and counts those. */
 size_t lw_sum_int8_levels(const lw_packed *matrix, size_t column, const float *values, double *sum);
 
 #endif

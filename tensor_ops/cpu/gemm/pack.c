@@ -95,10 +95,11 @@ typedef struct panel {
 static void round_int8_row(const panel *p, size_t k, float *restrict errors, float *restrict levels)
 {
     const float limit = p->matrix->microkernel->weight_limit;
-    for (size_t c = 0; c < p->width; c++) {
-        const float exact = p->values[k * p->width + c] * p->gains[c];
-        const float feedback = exact != 0 && fabsf(exact) < limit - 1 ? 0.125F : 0;
-        levels[c] = rounded(exact + feedback * errors[c]);
+    const float *values = p->values + k * p->width;
+    for (size_t c = 0, width = p->width; c < width; c++) {
+        const float exact = values[c] * p->gains[c];
+        const int feeds_back = (exact != 0) & (fabsf(exact) < limit - 1); /* no branch */
+        levels[c] = rounded(exact + (float)feeds_back * 0.125F * errors[c]);
         errors[c] += exact - levels[c];
     }
 }
@@ -229,20 +230,25 @@ bool lw_panel_has_levels(const lw_packed *matrix, size_t column, const float *va
 
 size_t lw_sum_int8_levels(const lw_packed *matrix, size_t column, const float *values, double *sum)
 {
-    const panel p = choose_gains(matrix, column, values, 0);
+    const size_t width = lw_packed_panel_width(matrix, column);
+    const size_t height = lw_packed_height(matrix);
+    const float *scales = matrix->scales + column;
+    float gains[LW_MAX_PANEL];
     float squares[LW_MAX_PANEL] = {0};
     float used[LW_MAX_PANEL] = {0};
-    for (size_t k = 0; k < p.height; k++) {
-        for (size_t c = 0; c < p.width; c++) {
-            const float level = values[k * p.width + c] * p.gains[c];
+    for (size_t c = 0; c < width; c++)
+        gains[c] = scales[c] > 0 ? 1 / scales[c] : 0;
+    for (size_t k = 0; k < height; k++) {
+        for (size_t c = 0; c < width; c++) {
+            const float level = values[k * width + c] * gains[c];
             squares[c] += level * level;
             used[c] += level != 0 ? 1 : 0;
         }
     }
     size_t columns = 0;
-    for (size_t c = 0; c < p.width; c++) {
+    for (size_t c = 0; c < width; c++) {
         *sum += sqrtf(squares[c] / LW_MAX(used[c], 1));
-        columns += p.gains[c] > 0;
+        columns += gains[c] > 0;
     }
     return columns;
 }

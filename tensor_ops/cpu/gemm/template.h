@@ -434,6 +434,12 @@ static void indexed_int8(const lw_gemm *gemm)
     .name = "template " label, .precision = (format), .mr = MR, .nr = NR, .kr = (values_in_word), \
     .pack = lw_pack_panel, .min_nr = LW_LANES, .unroll = UNROLL, .costed_columns = 8
 
+#ifdef LW_EXTRA_MICROKERNELS
+#define EXTRA_ROWS (sizeof((lw_microkernel[]){LW_EXTRA_MICROKERNELS}) / sizeof(lw_microkernel))
+#else
+#define EXTRA_ROWS 0
+#endif
+
 static const lw_microkernel microkernels[] = {
 #ifdef LW_EXTRA_MICROKERNELS
     LW_EXTRA_MICROKERNELS,

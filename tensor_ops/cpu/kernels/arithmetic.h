@@ -40,7 +40,14 @@ static void arithmetic_kernel(lw_arithmetic arithmetic, lw_values a, lw_values b
 {
     LW_UNROLL
     for (int constant = LW_ADD; constant <= LW_PRELU; constant++) {
-        for (size_t at = 0; (int)arithmetic == constant && at < count; at += LW_LANES) {
+        if ((int)arithmetic != constant)
+            continue;
+        size_t at = 0;
+        for (; constant <= LW_MULTIPLY && a.step && b.step && at + LW_LANES <= count;
+             at += LW_LANES)
+            vf_store(output + at, combine((lw_arithmetic)constant, vf_load(a.values + at),
+                                          vf_load(b.values + at)));
+        for (; at < count; at += LW_LANES) {
             const size_t left = count - at;
             const vf result = combine((lw_arithmetic)constant, load_operand(a, at, left),
                                       load_operand(b, at, left));

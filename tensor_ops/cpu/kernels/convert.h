@@ -56,6 +56,11 @@ LW_INLINE void convert_run(lw_precision format, lw_quantisation kind, lw_source 
     const size_t bytes = lw_format_bytes(format);
     source.quantisation = kind;
     size_t at = 0;
+    for (; kind == LW_UNQUANTISED && at + 4 * LW_LANES <= count; at += 4 * LW_LANES) {
+        LW_UNROLL
+        for (size_t i = 0; i < 4 * LW_LANES; i += LW_LANES)
+            convert_vector(format, source, at + i, LW_LANES, zero, output + (at + i) * bytes);
+    }
     for (; at + LW_LANES <= count; at += LW_LANES)
         convert_vector(format, source, at, LW_LANES, zero, output + at * bytes);
     if (at < count) {

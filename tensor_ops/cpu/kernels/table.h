@@ -28,7 +28,8 @@
 #define LW_ISA_TABLE(isa_name, isa_needs)                                                         \
     {                                                                                             \
         .name = (isa_name), .needs = (isa_needs), .lanes = LW_LANES, .int8_shift = LW_INT8_SHIFT, \
-        .microkernels = microkernels, .window = window_kernel, .depthwise = depthwise_kernel,     \
+        .microkernels = microkernels, .plain_microkernels = microkernels + EXTRA_ROWS,            \
+        .window = window_kernel, .depthwise = depthwise_kernel,                                   \
         .winograd = {input_rows, input_columns, output_columns, output_rows},                     \
         .activate = activate_kernel, .arithmetic = arithmetic_kernel,                             \
         .scale_shift = scale_shift_kernel, .gather_means = gather_means_kernel,                   \
