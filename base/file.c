@@ -203,3 +203,33 @@ void lw_new_file_discard(lw_new_file *file)
     free(file->path);
     *file = (lw_new_file){0};
 }
+
+/* With a slash at its end. */
+static lw_status find_real_folder(char out[PATH_MAX + 1], const char *path, lw_error *err)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(basename(path) - path), path);
+    if (!realpath(folder, out))
+        return lw_fail_errno(err, path, "find");
+    if (strcmp(out, "/") != 0)
+        memcpy(out + strlen(out), "/", 2);
+    return LW_OK;
+}
+
+lw_status lw_relative_path(char out[PATH_MAX], const char *from, const char *to, lw_error *err)
+{
+    char real[PATH_MAX];
+    char folders[2][PATH_MAX + 1];
+    LW_TRY(find_real_folder(folders[0], realpath(from, real) ? real : from, err));
+    LW_TRY(find_real_folder(folders[1], to, err));
+    size_t shared = 0;
+    for (size_t i = 0; folders[0][i] && folders[0][i] == folders[1][i]; i++)
+        shared = folders[0][i] == '/' ? i + 1 : shared;
+    size_t used = 0;
+    for (const char *c = folders[0] + shared; *c && used < PATH_MAX; c++)
+        used += *c == '/' ? (size_t)snprintf(out + used, PATH_MAX - used, "../") : 0;
+    return used < PATH_MAX && (size_t)snprintf(out + used, PATH_MAX - used, "%s%s",
+                                               folders[1] + shared, basename(to)) < PATH_MAX - used
+               ? LW_OK
+               : lw_fail(err, LW_INVALID, "%s: its path is too long", to);
+}

@@ -21,6 +21,10 @@ lw_status lw_file_read(const char *path, size_t limit, char **data, size_t *size
 lw_status lw_numbered_path(char out[PATH_MAX], const char *path, size_t stem, unsigned number,
                            const char *ending, lw_error *err);
 
+/* The way from the folder that `from` lies in, or will, to the existing file `to`. Its own name is
+ * kept. */
+lw_status lw_relative_path(char out[PATH_MAX], const char *from, const char *to, lw_error *err);
+
 /* Whether `path` exists. A dangling symbolic link counts. */
 bool lw_name_is_taken(const char *path);
 

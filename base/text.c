@@ -139,3 +139,26 @@ lw_utf8_char lw_next_utf8(const char **text)
     *text += is_valid ? length : 1;
     return out;
 }
+
+void lw_print_escaped_word(FILE *stream, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        fprintf(stream, *c <= ' ' || *c == '#' || *c == '%' ? "%%%02X" : "%c", *c);
+}
+
+bool lw_unescape_word(char *word)
+{
+    char *to = word;
+    for (; *word; word++) {
+        if (*word != '%') {
+            *to++ = *word;
+            continue;
+        }
+        if (strspn(word + 1, "0123456789abcdefABCDEF") < 2 || strncmp(word, "%00", 3) == 0)
+            return false;
+        *to++ = (char)strtol((char[]){word[1], word[2], '\0'}, NULL, 16);
+        word += 2;
+    }
+    *to = '\0';
+    return true;
+}

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -57,6 +58,10 @@ typedef struct lw_utf8_char {
     char text[5];
 } lw_utf8_char;
 lw_utf8_char lw_next_utf8(const char **text);
+
+/* Any text as one word: blanks, controls, # and % become %XX. Undoing it fails on a bad escape. */
+void lw_print_escaped_word(FILE *stream, const char *text);
+bool lw_unescape_word(char *word);
 
 /* An environment variable; NULL if it is unset or empty. */
 const char *lw_environment(const char *name);

@@ -18,6 +18,7 @@ import integers
 import leeway
 import networks
 import transformer_tables
+import tuned
 from busy import linked_rows, thread_rows
 from control import Runs
 from emitted import time_both_doors
@@ -27,7 +28,6 @@ from scaling import Jobs, split_rows
 from sparse_kernels import KERNELS, stride_1_row, trace_rows
 from stopwatch import fastest, speedup, time_in_turn
 from tables import accuracy, batches_of, milliseconds, print_table
-from tuned import tune
 from uniform_config import write_config
 from workloads import Workloads, cached
 
@@ -60,16 +60,6 @@ INTEGER_CASES = (
 )
 
 
-TUNED_CASES = (
-    Case("resnet20", 64),
-    Case("resnet56", 64),
-    Case("resnet8_mlperf", 64),
-    Case("dwnet_gelu", 64),
-    Case("lenet5", 64),
-    Case("resnet18", 8),
-)
-
-
 @dataclass(frozen=True)
 class Bench:
     workloads: Workloads
@@ -99,46 +89,13 @@ class Bench:
             " / ".join(f"{each.peak_mib:.0f}" for each in footprints),
         ]
 
-    def print_tuned_front(self, case: Case) -> None:
-        """Every point is scored on images that the tuner has not seen, and timed afresh."""
-        known, unseen = self.workloads.tuning_and_test_images(case.model)
-        model, config = self.workloads.model(case.model), self.workloads.cache / f"{case.model}.txt"
-        tuning = tune(
-            self.library.with_name("leeway"), model, known, case.batch, self.threads, config
-        )
-        batches = batches_of(unseen.pixels[:256], case.batch)
-        exact = self.setup(model, batches[0])
-        quantised = replace(exact, model=str(self.workloads.quantised_model(case.model)))
-        engines = {peer: create(replace(exact, engine=peer)) for peer in PEERS}
-        engines |= {f"{peer} int8": create(replace(quantised, engine=peer)) for peer in PEERS}
-        ours = LeewayEngine(replace(exact, config=str(config)))
-        engines |= {point.name: ours.under(point.name) for point in tuning.points}
-
-        baseline = accuracy(engines["exact"], unseen, case.batch)
-        times = time_in_turn(engines, batches, 4 * self.seconds, self.threads)
-        rivals = ["exact", fastest(times, PEERS), fastest(times, [f"{p} int8" for p in PEERS])]
-        rows = [
-            [
-                point.name,
-                f"{point.loss:.2f}",
-                f"{baseline - accuracy(engines[point.name], unseen, case.batch):.2f}",
-                f"{point.speedup:.2f}x",
-                *(f"{speedup(times, point.name, rival):.2f}x" for rival in rivals),
-            ]
-            for point in tuning.points
-        ]
-        cost = f"{tuning.seconds:.0f} s and {tuning.peak_mib:.0f} MiB"
-        title = f"{case.model}, {case.batch}: tuned in {cost}"
-        header = ("Config", "Stated loss", "Unseen loss", "Stated speedup", "Fresh speedup")
-        print_table(title, (*header, "Against fp32 peers", "Against int8 peers"), rows)
-
     def control_runs(self) -> tuple[Runs, dict[str, float]]:
         """ResNet-20 on one thread, with the front of the `tuned` table, and its stated losses."""
         command, cache = self.library.with_name("leeway"), self.workloads.cache
         model, config = self.workloads.model("resnet20"), cache / "resnet20.txt"
         known, unseen = self.workloads.tuning_and_test_images("resnet20")
         if not config.exists():
-            tune(command, model, known, 64, 1, config)
+            tuned.tune(command, self.workloads, tuned.Job("resnet20", 64), known, config)
         np.save(cache / "x.npy", unseen.pixels[:4992])
         np.save(cache / "y.npy", unseen.labels[:4992])
         files = [f"--input={cache / 'x.npy'}", f"--labels={cache / 'y.npy'}", f"--config={config}"]
@@ -162,7 +119,8 @@ class Bench:
         known, _ = self.workloads.tuning_and_test_images("resnet18")
         if not config.exists():
             flags = "--knobs=integers,input", "--time-limit=2m"
-            tune(self.library.with_name("leeway"), model, known, 1, 1, config, *flags)
+            command = self.library.with_name("leeway")
+            tuned.tune(command, self.workloads, tuned.Job("resnet18", 1), known, config, *flags)
         frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
         demo = leeway.demo.MODEL, leeway.demo.CONFIGS, frame
         rows = [
@@ -217,7 +175,7 @@ def describe_machine(threads: int) -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    models = sorted({case.model for case in CASES + INTEGER_CASES + TUNED_CASES})
+    models = sorted({case.model for case in CASES + INTEGER_CASES} | set(tuned.CIFAR_MODELS))
     models += transformer_tables.MODELS
     tables = [
         "fp32",
@@ -236,6 +194,7 @@ def parse_arguments() -> argparse.Namespace:
         "deployed",
         "shapes",
         "tuned",
+        "limits",
         "rival",
         "busy",
         "refine",
@@ -307,10 +266,12 @@ def main() -> None:
         print_table("Spatter's traces, GB/s", header, trace_rows(args.library, args.data))
         rows = [stride_1_row(args.library, kernel) for kernel in KERNELS]
         print_table("Stride 1, GB/s", ("Kernel", "Method", "Leeway", "Copy", "Share"), rows)
-    for case in TUNED_CASES:
-        if "tuned" in args.tables and case.model in args.models:
-            bench.print_tuned_front(announce(case))
     jobs = Jobs(args.library.with_name("leeway"), bench.workloads)
+    for job in tuned.JOBS:
+        if "tuned" in args.tables and job.model in args.models:
+            tuned.print_front(jobs.leeway, bench.workloads, job, 3 * args.seconds)
+    if "limits" in args.tables:
+        tuned.print_limits(jobs.leeway, bench.workloads, args.models)
     if "splits" in args.tables:
         rows = split_rows(jobs.leeway, jobs.batch_part("resnet20", 512, 6))
         header = ("Split", "Of the ideal", "On the slow leaf")

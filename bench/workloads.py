@@ -123,19 +123,18 @@ class Workloads:
     def tuning_and_test_images(self, model: str) -> tuple[Images, Images]:
         """The two have no image in common."""
         test = self.images(model)
-        if model not in IMAGENET_MODELS:
+        if model == "yolox_nano":
+            test = replace(test, pixels=np.ascontiguousarray(self.resized(416, 416, 500)[:, ::-1]))
+        elif model not in IMAGENET_MODELS:
             pixels, labels = (np.load(self.data / "cifar10" / f"tune_{part}.npy") for part in "xy")
             return replace(test, pixels=pixels, labels=labels), test
-        held_out = np.arange(len(test.labels)) % 5 < 2
-        return (
-            replace(test, pixels=test.pixels[~held_out], labels=test.labels[~held_out]),
-            replace(test, pixels=test.pixels[held_out], labels=test.labels[held_out]),
-        )
+        known, unseen = (Images(test.pixels[i::2], test.labels[i::2], test.calibration) for i in (0, 1))
+        return known, unseen
 
-    def resized(self, width: int, height: int) -> Floats:
+    def resized(self, width: int, height: int, count: int = 2 * DETECTOR_PICTURES) -> Floats:
         from PIL import Image
 
-        paths = sorted((self.data / "imagenet").glob("*.jpg"))[-2 * DETECTOR_PICTURES :]
+        paths = sorted((self.data / "imagenet").glob("*.jpg"))[-count:]
         rgb = [Image.open(path).convert("RGB").resize((width, height)) for path in paths]
         return np.array(rgb, np.float32).transpose(0, 3, 1, 2)
 

@@ -42,6 +42,8 @@ lw_status cli_protect_inputs(cli_inputs inputs, const lw_output_files *targets, 
     if (inputs.configs) {
         LW_TRY(lw_output_files_protect(targets, cli_value(inputs.arguments, "config"), err));
         LW_TRY(lw_output_files_protect(targets, lw_config_weights(inputs.configs), err));
+        for (size_t i = 0; i < lw_config_count(inputs.configs); i++)
+            LW_TRY(lw_output_files_protect(targets, lw_config_sibling(inputs.configs, i), err));
     }
     return inputs.feeds ? protect_samples(inputs.feeds, targets, err) : LW_OK;
 }

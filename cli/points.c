@@ -16,12 +16,16 @@ json_t *cli_points_as_json(const lw_config_file *file, int front)
     json_t *points = json_array();
     const lw_point *p = NULL;
     for (size_t i = 0; (p = point_at(file, front, i)); i++) {
+        size_t index = 0;
+        while (lw_config_point(file, index) != p)
+            index++;
         json_t *interval =
             isnan(p->loss_low) ? json_null() : json_pack("[ff]", p->loss_low, p->loss_high);
         json_array_append_new(points,
-                              json_pack("{so sf sf sf sf so}", "name", cli_json_text(p->name),
+                              json_pack("{so sf sf sf sf so so}", "name", cli_json_text(p->name),
                                         "speedup", p->speedup, "energy", p->energy, "accuracy",
-                                        p->accuracy, "loss", p->loss, "loss_interval", interval));
+                                        p->accuracy, "loss", p->loss, "loss_interval", interval,
+                                        "changes", cli_json_text(lw_config_changes(file, index))));
     }
     return points;
 }

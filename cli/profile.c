@@ -9,14 +9,12 @@ static int run(const cli_arguments *arguments)
         return cli_usage_error(arguments->command, err.message);
     if (!cli_value(arguments, "config"))
         return cli_usage_error(arguments->command, "--config is missing");
-    lw_config_file *configs = NULL;
-    lw_status status = lw_config_load(cli_value(arguments, "config"), &configs, &err);
+    lw_status status = lw_config_load(cli_value(arguments, "config"), &job.configs, &err);
     if (status == LW_OK)
         status = start_measuring(&job, &err);
     if (status == LW_OK)
-        status = lw_config_measure(job.model, configs, job.samples, job.feeds.count, &job.options,
-                                   job.output, &job.result, &err);
-    lw_config_destroy(configs);
+        status = lw_config_measure(job.model, job.configs, job.samples, job.feeds.count,
+                                   &job.options, job.output, &job.result, &err);
     return finish_measuring(&job, status, &err);
 }
 

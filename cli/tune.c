@@ -14,6 +14,7 @@ static lw_status read_flags(measuring_job *job, const cli_arguments *arguments, 
     options->time_limit = 12 * 60;
     LW_TRY(lw_parse_time_limit(cli_value(arguments, "time-limit"), &options->time_limit, err));
     options->knobs = cli_value(arguments, "knobs");
+    options->resumes = cli_value(arguments, "resume") != NULL;
     return lw_tune_check(options, err);
 }
 
@@ -39,8 +40,12 @@ const cli_command cli_tune = {
     .flags =
         (const cli_flag[]){
             {"output", "CONFIG", "the config file; refitted weights go beside it", 'o'},
-            {"max-loss", "POINTS", "write no config that loses more", 0},
-            {"knobs", "LIST", "all, or some of hpvm,integers,channels,branches,input,refit", 0},
+            {"max-loss", "POINTS", "write no config that may lose more, by its 95% interval", 0},
+            {"knobs", "LIST",
+             "all, or some of hpvm,integers,levels,channels,heads,branches,tokens,input,refit", 0},
+            {"also", "MODEL", "a smaller model with the same job, for the same front; repeatable",
+             0},
+            {"resume", NULL, "go on from where an unfinished tuning of CONFIG stopped", 0},
             {"time-limit", "90s|5m|1h", "finish by then, with the best front so far (default: 12m)",
              0},
             MEASURING_FLAGS,

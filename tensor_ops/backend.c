@@ -26,7 +26,7 @@ void *lw_weights_create(const lw_allocator *allocator, lw_choice choice, size_t 
     lw_pool pool = {.allocator = allocator};
     lw_weights *weights = lw_pool_alloc(&pool, 1, size);
     if (weights)
-        *weights = (lw_weights){pool, choice};
+        *weights = (lw_weights){pool, choice, NULL};
     return weights;
 }
 

@@ -39,6 +39,8 @@ typedef struct lw_choice {
 typedef struct lw_weights {
     lw_pool pool;     /* owns this struct too */
     lw_choice choice; /* as asked for, or wider if the weights did not fit that precision */
+    /* Each filter's step, if its weights were rounded to int8 as they came; else NULL. */
+    const float *steps;
 } lw_weights;
 
 /*

@@ -39,7 +39,8 @@ typedef enum lw_subsampling {
     X(SKIP, skip, LW_TARGET_WEIGHTED, 0, 1, 0)         /* the residual branch that the op ends */   \
     X(REFIT, refit, LW_TARGET_WEIGHTED, 1, 999999, 0)  /* which refitted weights */                 \
     X(HEADS, heads, LW_TARGET_GEMM, 1, 100, 100)       /* percent of the heads that it reads */     \
-    X(MERGE, merge, LW_TARGET_GEMM, 0, 999999, 0)      /* tokens of its output */
+    X(MERGE, merge, LW_TARGET_GEMM, 0, 999999, 0)      /* tokens of its output */              \
+    X(LEVELS, levels, LW_TARGET_WEIGHTED, 0, 262143, 0) /* to which its output is rounded */
 /* clang-format on */
 
 #define LW_KNOB_ENUMERATOR(knob, ...) LW_KNOB_##knob,

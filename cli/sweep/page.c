@@ -1,25 +1,11 @@
-/* A sweep as one page, which needs no script and no other file. */
+/* A sweep as one page. */
 #include <math.h>
 #include <string.h>
 
 #include "cli/plot/chart.h"
 #include "cli/plot/front_chart.h"
+#include "cli/plot/page.h"
 #include "cli/sweep/sweep.h"
-
-static const char head[] =
-    "<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
-    "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
-    "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; "
-    "style-src 'unsafe-inline'\">\n"
-    "<style>\n"
-    "body { font: 15px/1.5 sans-serif; color: #222; background: #fff; max-width: 860px;\n"
-    "       margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }\n"
-    "svg { max-width: 100%; height: auto; margin-top: 1.5em; break-inside: avoid }\n"
-    "table { border-collapse: collapse; width: 100% }\n"
-    "th, td { text-align: right; padding: .3em .6em; border-bottom: 1px solid #ddd }\n"
-    "th:first-child, td:first-child { text-align: left }\n"
-    ".warning { background: #fff4d6; border-left: 4px solid #e69f00; padding: .5em .8em }\n"
-    "</style>\n";
 
 static int colour_of(const sweep *s, const sweep_run *run)
 {
@@ -193,11 +179,6 @@ static void print_totals(FILE *stream, const sweep *s)
 
 static void print_introduction(FILE *stream, const sweep *s)
 {
-    for (int i = 0; i < 2; i++) {
-        fputs(i ? "<h1>Frequency sweep of " : "<title>Frequency sweep of ", stream);
-        print_markup_text(stream, basename(s->subject));
-        fputs(i ? "</h1>\n" : "</title>\n", stream);
-    }
     if (s->simulated)
         fputs("<p class='warning'>The clock was simulated: every op was stretched by the highest "
               "clock over the present one.</p>\n",
@@ -214,7 +195,7 @@ static void print_introduction(FILE *stream, const sweep *s)
 
 void print_page(FILE *stream, const sweep *s)
 {
-    fputs(head, stream);
+    begin_page(stream, "Frequency sweep of", s->subject);
     print_introduction(stream, s);
     print_totals(stream, s);
     plot(chart_over_batches(stream, s, "Clock", "MHz"), s, clock_mhz, true);
@@ -237,5 +218,5 @@ void print_page(FILE *stream, const sweep *s)
             plot_configs(stream, s, run);
     if (s->configs)
         plot_front(stream, s->configs, "The front");
-    fputs("</html>\n", stream);
+    end_page(stream);
 }

@@ -51,7 +51,7 @@ static double stated_loss(const sweep *s, const sweep_row *row)
         for (size_t i = 0; s->configs && (point = lw_config_point(s->configs, i)); i++)
             if (strcmp(point->name, share->name) == 0)
                 break;
-        sum += (point ? point->loss : NAN) * (double)share->samples;
+        sum += (point ? fmax(point->loss, 0) : NAN) * (double)share->samples;
         samples += (double)share->samples;
     }
     return sum / samples;

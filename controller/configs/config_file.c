@@ -43,6 +43,16 @@ const lw_config_op_type *lw_config_op_type_named(const char *word)
     return NULL;
 }
 
+const char *const lw_box_layout_names[] = {"", "yolox", "yolov5", "yolov8", "detr", "final", NULL};
+
+lw_box_layout lw_box_layout_named(const char *name)
+{
+    for (int i = 1; name && lw_box_layout_names[i]; i++)
+        if (strcasecmp(lw_box_layout_names[i], name) == 0)
+            return (lw_box_layout)i;
+    return LW_NO_BOXES;
+}
+
 /* The first word of the next line; NULL at the end of the file. */
 static const char *start_line(parser *p)
 {
@@ -130,12 +140,22 @@ static lw_status parse_knobs(parser *p, lw_config_op *op, const char **word)
     return seen ? LW_OK : fail(p, "op '%s' lacks a knob, such as 'fp32 1'", op->type->name);
 }
 
-/* Every block must list the same ops as the first block. `type` is NULL at a block's end. */
+static bool have_same_model(const lw_config *a, const lw_config *b)
+{
+    return a->sibling.name && b->sibling.name ? strcmp(a->sibling.name, b->sibling.name) == 0
+                                              : a->sibling.name == b->sibling.name;
+}
+
+/* Every block must list the same ops as the first block of its model. `type` is NULL at a block's
+ * end. */
 static lw_status match_baseline(parser *p, const lw_config *config, const lw_config_op_type *type)
 {
-    if (p->file->count == 0)
+    size_t first = 0;
+    while (first < p->file->count && !have_same_model(&p->file->configs[first], config))
+        first++;
+    if (first == p->file->count)
         return LW_OK;
-    const lw_config *baseline = p->file->configs;
+    const lw_config *baseline = &p->file->configs[first];
     const lw_config_op_type *expected =
         config->op_count < baseline->op_count ? baseline->ops[config->op_count].type : NULL;
     if (type == expected)
@@ -196,8 +216,17 @@ static lw_status parse_input_size(parser *p, lw_config *config)
     const char *word = lw_text_next_word(&p->text);
     if (!word)
         return LW_OK;
+    if (strcasecmp(word, "boxes") == 0) {
+        word = lw_text_next_word(&p->text);
+        size->boxes = lw_box_layout_named(word);
+        if (!size->boxes)
+            return fail(p, "'%s' is none of the layouts yolox, yolov5, yolov8, detr and final",
+                        word ? word : "");
+        return end_line(p, "the layout");
+    }
     if (strcasecmp(word, "crop") != 0)
-        return fail(p, "expected 'crop' or nothing after the input's size, found '%s'", word);
+        return fail(p, "expected 'crop', 'boxes' or nothing after the input's size, found '%s'",
+                    word);
     LW_TRY(parse_size_field(p, lw_text_next_word(&p->text), "crop", 100, &size->crop));
     return end_line(p, "the crop");
 }
@@ -226,6 +255,38 @@ static lw_status claim_line(parser *p, const char *word, size_t *line)
     return LW_OK;
 }
 
+/* From the real config file's folder, so that symlinks and chdir() do not matter. */
+static const char *resolve(lw_config_file *file, const char *name)
+{
+    char real[PATH_MAX];
+    char path[2 * PATH_MAX];
+    const char *own = realpath(file->path, real) ? real : file->path;
+    snprintf(path, sizeof path, "%.*s%s", *name == '/' ? 0 : (int)(basename(own) - own), own, name);
+    return lw_pool_string(&file->pool, path);
+}
+
+static lw_status parse_sibling(parser *p, lw_config *config)
+{
+    lw_sibling_reference *sibling = &config->sibling;
+    const char *word = lw_text_next_word(&p->text);
+    if (p->file->count == 0 || config->op_count > 0)
+        return fail(p, "'sibling' must come before a block's ops, and not in the first block");
+    if (!word)
+        return fail(p, "'sibling' lacks the path of a model");
+    char *name = lw_pool_string(&p->file->pool, word);
+    if (name && !lw_unescape_word(name))
+        return fail(p, "in '%s', each %% needs two hex digits other than 00", word);
+    sibling->name = name;
+    sibling->path = name ? resolve(p->file, name) : NULL;
+    if (!sibling->path)
+        return lw_out_of_memory(p->err);
+    word = lw_text_next_word(&p->text);
+    if (word && strcasecmp(word, LW_TIE_KEYWORD) != 0)
+        return fail(p, "expected '%s' or nothing after the sibling's path, found '%s'",
+                    LW_TIE_KEYWORD, word);
+    return word ? lw_tie_parse(&p->text, &p->file->pool, &sibling->tie, p->err) : LW_OK;
+}
+
 static lw_status parse_block_line(parser *p, const char *word, lw_config *config)
 {
     if (strcasecmp(word, "input-size") == 0) {
@@ -235,6 +296,10 @@ static lw_status parse_block_line(parser *p, const char *word, lw_config *config
     if (strcasecmp(word, "loss-interval") == 0) {
         LW_TRY(claim_line(p, word, &config->interval_line));
         return parse_interval(p, config);
+    }
+    if (strcasecmp(word, "sibling") == 0) {
+        LW_TRY(claim_line(p, word, &config->sibling.line));
+        return parse_sibling(p, config);
     }
     return parse_ops(p, word, config);
 }
@@ -261,7 +326,8 @@ static lw_status parse_block(parser *p)
 
     lw_config_file *file = p->file;
     file->configs = lw_pool_grow(&file->pool, file->configs, file->count, sizeof config);
-    if (!file->configs)
+    config.changes = lw_pool_string(&file->pool, lw_describe_config(&config).message);
+    if (!file->configs || !config.changes)
         return lw_out_of_memory(p->err);
     file->configs[file->count++] = config;
     return LW_OK;
@@ -281,7 +347,6 @@ static lw_status parse_version(parser *p)
     return end_line(p, "the version");
 }
 
-/* Resolves the path now, beside the real config file, so symlinks and chdir() do not matter. */
 static lw_status parse_weights(parser *p, const char *keyword)
 {
     lw_config_file *file = p->file;
@@ -294,12 +359,8 @@ static lw_status parse_weights(parser *p, const char *keyword)
     const char *checksum = lw_text_next_word(&p->text);
     LW_TRY(end_line(p, "the checksum"));
 
-    char real[PATH_MAX];
-    char path[2 * PATH_MAX];
-    const char *own = realpath(file->path, real) ? real : file->path;
-    snprintf(path, sizeof path, "%.*s%s", (int)(basename(own) - own), own, name);
     file->weights.name = lw_pool_string(&file->pool, name);
-    file->weights.path = lw_pool_string(&file->pool, path);
+    file->weights.path = resolve(file, name);
     file->weights.checksum = checksum ? lw_pool_string(&file->pool, checksum) : NULL;
     const bool copied =
         file->weights.name && file->weights.path && (!checksum || file->weights.checksum);

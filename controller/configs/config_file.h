@@ -2,6 +2,7 @@
 #ifndef LW_CONTROLLER_CONFIGS_CONFIG_FILE_H
 #define LW_CONTROLLER_CONFIGS_CONFIG_FILE_H
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "controller/configs/model_tie.h"
 #include "leeway/config.h"
@@ -23,11 +24,36 @@ typedef struct lw_config_op {
     bool on_gpu;
 } lw_config_op;
 
+/* How a detector's first output holds its boxes. docs/tuning.md describes each. */
+typedef enum lw_box_layout {
+    LW_NO_BOXES,
+    LW_BOXES_YOLOX,
+    LW_BOXES_YOLOV5,
+    LW_BOXES_YOLOV8,
+    LW_BOXES_DETR,
+    LW_BOXES_FINAL,
+} lw_box_layout;
+
+/* Indexed by that, and ended by NULL. An unknown name gives LW_NO_BOXES. */
+extern const char *const lw_box_layout_names[];
+lw_box_layout lw_box_layout_named(const char *name);
+
 /* The input image is centre-cropped to `crop` percent of each side, then scaled to this size. */
 typedef struct lw_input_size {
     int height, width; /* 0 to leave the image unchanged */
     int crop;
+    lw_box_layout boxes; /* that are mapped back */
 } lw_input_size;
+
+/* Another model with the same inputs and outputs, which a config runs in the first one's place. */
+typedef struct lw_sibling_reference {
+    const char *name,
+        *path; /* from the config file's folder, and resolved; NULL if there is none */
+    lw_model_tie tie;
+    size_t line;
+} lw_sibling_reference;
+
+#define LW_MOST_HURT_SAMPLES ((size_t)5)
 
 typedef struct lw_config {
     lw_point point;
@@ -36,6 +62,9 @@ typedef struct lw_config {
     lw_config_op *ops;
     size_t op_count;
     lw_input_size input;
+    lw_sibling_reference sibling;
+    const char *changes;                           /* see lw_config_changes() */
+    size_t hurt[LW_MOST_HURT_SAMPLES], hurt_count; /* only where it has just been measured */
     size_t header_line, input_line, interval_line; /* in the file; 0 where there is none */
 } lw_config;
 
@@ -73,6 +102,13 @@ lw_status lw_config_parse(const char *path, const char *source, lw_config_file *
 
 /* NULL if no config has that name. */
 const lw_config *lw_config_find(const lw_config_file *file, const char *name);
+
+/* What a limit on the loss is held against: the upper end of its interval, if it has one. */
+double lw_loss_bound(const lw_point *point);
+
+/* summaries.c: such as "int8 in 17 layers, keep in 5", and "int8-keep5". */
+lw_error lw_describe_config(const lw_config *config);
+lw_error lw_name_config(const lw_config *config);
 
 bool lw_has_gpu_lines(const lw_config_file *file);
 

@@ -1,4 +1,5 @@
 /* Accessors for a loaded config file. */
+#include <math.h>
 #include <string.h>
 
 #include "controller/configs/config_file.h"
@@ -11,6 +12,27 @@ const char *lw_config_weights(const lw_config_file *file)
 const char *lw_config_method(const lw_config_file *file)
 {
     return file->method;
+}
+
+const char *lw_config_changes(const lw_config_file *file, size_t index)
+{
+    return index < file->count ? file->configs[index].changes : NULL;
+}
+
+const char *lw_config_sibling(const lw_config_file *file, size_t index)
+{
+    return index < file->count ? file->configs[index].sibling.path : NULL;
+}
+
+const size_t *lw_config_hurt_samples(const lw_config_file *file, size_t index, size_t *count)
+{
+    *count = index < file->count ? file->configs[index].hurt_count : 0;
+    return *count > 0 ? file->configs[index].hurt : NULL;
+}
+
+double lw_loss_bound(const lw_point *point)
+{
+    return fmax(point->loss, point->loss_high); /* which passes over NaN */
 }
 
 size_t lw_config_count(const lw_config_file *file)

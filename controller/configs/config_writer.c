@@ -63,7 +63,13 @@ static bool has_interval(const lw_config_file *file, const lw_config *config)
 static void print_interval(FILE *stream, const lw_point *p)
 {
     fprintf(stream, "loss-interval %s %s", lw_rounded_text(p->loss_low, 2).text,
-            lw_rounded_text(p->loss_high, 2).text);
+            lw_rounded_text(ceil(100 * p->loss_high - 1e-6) / 100, 2).text);
+}
+
+static void print_sibling(FILE *stream, const lw_sibling_reference *sibling)
+{
+    fputs("sibling ", stream);
+    lw_print_escaped_word(stream, sibling->name);
 }
 
 static void print_block(FILE *stream, const lw_config_file *file, const lw_config *config)
@@ -74,9 +80,18 @@ static void print_block(FILE *stream, const lw_config_file *file, const lw_confi
         fputc('\n', stream);
         print_interval(stream, &config->point);
     }
+    if (config->sibling.name) {
+        fputc('\n', stream);
+        print_sibling(stream, &config->sibling);
+        fputc(' ', stream);
+        lw_tie_print(stream, &config->sibling.tie);
+    }
     if (config->input.height)
-        fprintf(stream, "\ninput-size %d %d crop %d", config->input.height, config->input.width,
-                config->input.crop);
+        fprintf(stream, "\ninput-size %d %d ", config->input.height, config->input.width);
+    if (config->input.boxes)
+        fprintf(stream, "boxes %s", lw_box_layout_names[config->input.boxes]);
+    else if (config->input.height)
+        fprintf(stream, "crop %d", config->input.crop);
     for (const lw_config_op *op = config->ops; op < config->ops + config->op_count; op++) {
         if (op == config->ops || op->line != op[-1].line)
             fprintf(stream, "\n%s %s", op->label, op->on_gpu ? "gpu" : "cpu");
@@ -141,6 +156,9 @@ static const char *update_line(FILE *stream, const lw_config_file *file, const l
     } else if (number == config->interval_line) {
         print_interval(stream, &config->point);
         replaced = 3;
+    } else if (number == config->sibling.line) {
+        print_sibling(stream, &config->sibling);
+        replaced = 2;
     }
     return after_words(line, replaced);
 }

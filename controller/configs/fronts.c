@@ -125,7 +125,7 @@ const lw_point *lw_front_by_loss(const lw_config_file *file, double goal)
 {
     const lw_point *const *points = file->fronts[LW_FRONT_SPEEDUP].points;
     size_t index = file->fronts[LW_FRONT_SPEEDUP].count - 1;
-    while (index > 0 && !(points[index]->loss <= goal))
+    while (index > 0 && !(lw_loss_bound(points[index]) <= goal))
         index--;
     return points[index];
 }

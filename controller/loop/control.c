@@ -209,7 +209,7 @@ static void compare_with_goals(lw_control *control)
     for (size_t i = 0; control->file && report->samples > 0 && i < report->config_count; i++) {
         if (report->config_samples[i] > report->config_samples[report->config])
             report->config = i;
-        report->expected_loss += control->file->configs[i].point.loss *
+        report->expected_loss += fmax(control->file->configs[i].point.loss, 0) *
                                  (double)report->config_samples[i] / (double)report->samples;
     }
     report->late_ms = batch->has_deadline ? report->ms - batch->deadline_ms : 0;

@@ -28,8 +28,8 @@ struct lw_deadline_policy {
     lw_pool pool;
     lw_candidate *candidates; /* with the current forecast, and the loss relative to the first */
     size_t count;
-    double *stated_losses; /* as in the config file */
-    size_t *last_run;      /* for each candidate, the batch in which it last ran */
+    double *loss_bounds; /* the bounds, as in the config file */
+    size_t *last_run;    /* for each candidate, the batch in which it last ran */
     double max_loss, miss_rate;
     double spare_misses; /* allowed but not made; each narrows the margin */
     lw_forecast forecast;
@@ -65,16 +65,16 @@ lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count
     policy->max_loss = INFINITY;
     policy->probe_batches = FIRST_PROBE_BATCHES;
     policy->miss_rate = LW_DEFAULT_MISS_RATE;
-    policy->stated_losses = lw_pool_alloc(&policy->pool, count, sizeof *policy->stated_losses);
+    policy->loss_bounds = lw_pool_alloc(&policy->pool, count, sizeof *policy->loss_bounds);
     policy->candidates = lw_pool_copy(&policy->pool, candidates, count, sizeof *candidates);
     policy->last_run = lw_pool_alloc(&policy->pool, count, sizeof *policy->last_run);
     lw_config_timing *timings = lw_pool_alloc(&policy->pool, count, sizeof *timings);
-    if (!policy->candidates || !policy->last_run || !policy->stated_losses || !timings) {
+    if (!policy->candidates || !policy->last_run || !policy->loss_bounds || !timings) {
         lw_deadline_policy_destroy(policy);
         return lw_out_of_memory(err);
     }
     for (size_t i = 0; i < count; i++) {
-        policy->stated_losses[i] = candidates[i].loss;
+        policy->loss_bounds[i] = fmax(candidates[i].loss, candidates[i].bound);
         timings[i].cost = fmax(candidates[i].seconds, 1e-12);
         timings[i].guess_weight = candidates[i].is_guess ? 1 : 0;
         /* A gain in accuracy is chance, and no reason to leave the first config. */
@@ -100,7 +100,7 @@ void lw_deadline_policy_set_limits(lw_deadline_policy *policy, double max_loss, 
 
 static bool is_allowed(const lw_deadline_policy *policy, size_t candidate)
 {
-    return candidate == 0 || policy->stated_losses[candidate] <= policy->max_loss;
+    return candidate == 0 || policy->loss_bounds[candidate] <= policy->max_loss;
 }
 
 lw_forecast *lw_deadline_policy_forecast(lw_deadline_policy *policy)

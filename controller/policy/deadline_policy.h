@@ -19,6 +19,7 @@ typedef struct lw_candidate {
     double loss;
     double seconds; /* per sample */
     bool is_guess;  /* `seconds` was not measured, so the first real timings replace it */
+    double bound;   /* what a limit is held against, if that is above the loss */
 } lw_candidate;
 
 /* The state of a batch. Times are in seconds from its start. */

@@ -46,10 +46,11 @@ size_t lw_list_candidates(const lw_config_file *file, lw_policy policy, double m
     size_t count = 0;
     for (size_t i = 0; i < file->count; i++) {
         const lw_point *point = &file->configs[i].point;
-        if (i == 0 ||
-            (point->loss <= max_loss && (policy != LW_POLICY_ENERGY || saves_energy(file, point))))
-            out[count++] = (lw_candidate){
-                i, point->loss, file->configs->point.speedup / point->speedup, .is_guess = i > 0};
+        if (i == 0 || (lw_loss_bound(point) <= max_loss &&
+                       (policy != LW_POLICY_ENERGY || saves_energy(file, point))))
+            out[count++] =
+                (lw_candidate){i, point->loss, file->configs->point.speedup / point->speedup,
+                               .is_guess = i > 0, .bound = lw_loss_bound(point)};
     }
     return count;
 }
@@ -62,7 +63,8 @@ static const lw_point *point_at(const lw_hpvm_policy *state, size_t position)
 void lw_hpvm_policy_limit(lw_hpvm_policy *state, double max_loss)
 {
     state->points = 1;
-    while (point_at(state, state->points) && point_at(state, state->points)->loss <= max_loss)
+    while (point_at(state, state->points) &&
+           lw_loss_bound(point_at(state, state->points)) <= max_loss)
         state->points++;
 }
 

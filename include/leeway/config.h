@@ -16,7 +16,8 @@ typedef struct lw_point {
     double energy;   /**< A gain, like the speedup: higher is better. */
     double accuracy; /**< Percent. */
     double loss;     /**< Points of accuracy below the baseline. */
-    /** The 95% confidence interval of the loss; NaN where the file gives none. */
+    /** The 95% confidence interval of the loss; NaN where the file gives none. A limit on the loss
+     * is held against its upper end. */
     double loss_low, loss_high;
 } lw_point;
 
@@ -47,6 +48,19 @@ LW_API const char *lw_config_method(const lw_config_file *file);
 /** The path of the config file's refitted weights; NULL if it has none. */
 LW_API const char *lw_config_weights(const lw_config_file *file);
 
+/** What a config changes, as a line of text; "" if nothing. NULL past the end. */
+LW_API const char *lw_config_changes(const lw_config_file *file, size_t index);
+
+/** The path of the model that a config runs in the first one's place; NULL if there is none. */
+LW_API const char *lw_config_sibling(const lw_config_file *file, size_t index);
+
+/**
+ * The numbers of the few samples that a config hurt most, the worst first. Only the file that
+ * lw_tune() or lw_config_measure() returns has any.
+ */
+LW_API const size_t *lw_config_hurt_samples(const lw_config_file *file, size_t index,
+                                            size_t *count);
+
 /** Configs in file order; NULL past the end. */
 LW_API const lw_point *lw_config_point(const lw_config_file *file, size_t index);
 
@@ -59,7 +73,8 @@ LW_API const lw_point *lw_front_by_speedup(const lw_config_file *file, double go
 /** The first point of the energy front that reaches `goal`, else its last. */
 LW_API const lw_point *lw_front_by_energy(const lw_config_file *file, double goal);
 
-/** The fastest point that loses at most `goal`, else the baseline. */
+/** The fastest point that loses at most `goal`, by its interval if it has one; else the baseline.
+ */
 LW_API const lw_point *lw_front_by_loss(const lw_config_file *file, double goal);
 
 #endif

@@ -105,6 +105,16 @@ static PyObject *list_front(const lw_config_file *configs, lw_front front)
     return list;
 }
 
+static PyObject *list_hurt_samples(const lw_config_file *configs, size_t index)
+{
+    size_t count = 0;
+    const size_t *samples = lw_config_hurt_samples(configs, index, &count);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++)
+        list = appended(list, PyLong_FromSize_t(samples[i]));
+    return list;
+}
+
 static PyObject *describe_configs(PyObject *module, PyObject *handle)
 {
     (void)module;
@@ -115,8 +125,10 @@ static PyObject *describe_configs(PyObject *module, PyObject *handle)
     const lw_point *p = NULL;
     for (size_t i = 0; points && (p = lw_config_point(configs, i)); i++)
         points =
-            appended(points, Py_BuildValue("Ndddd(dd)", text_of(p->name), p->speedup, p->energy,
-                                           p->accuracy, p->loss, p->loss_low, p->loss_high));
+            appended(points, Py_BuildValue("Ndddd(dd)NN", text_of(p->name), p->speedup, p->energy,
+                                           p->accuracy, p->loss, p->loss_low, p->loss_high,
+                                           text_of(lw_config_changes(configs, i)),
+                                           list_hurt_samples(configs, i)));
     return Py_BuildValue("NN[NNN]", text_of(lw_config_method(configs)), points,
                          list_front(configs, LW_FRONT_SPEEDUP),
                          list_front(configs, LW_FRONT_ENERGY), list_front(configs, LW_FRONT_JOINT));

@@ -7,7 +7,7 @@ Converter = NewType("Converter", object)
 Session = NewType("Session", object)
 _Shape = tuple[int, ...]
 _Port = tuple[str, int, _Shape | None, list[str], bool]
-_Point = tuple[str, float, float, float, float, tuple[float, float]]
+_Point = tuple[str, float, float, float, float, tuple[float, float], str, list[int]]
 
 VERSION: str
 
@@ -87,13 +87,16 @@ def tune(
     samples: list[Any],
     fixed: list[Any],
     labels: list[Any],
+    measure: str | None,
+    function: Callable[..., float] | None,
     batch: int,
     threads: int,
-    measure: str | None,
     seed: int,
     progress: Callable[[str, float], object] | None,
     max_loss: float,
     knobs: str | None,
     time_limit: float,
+    siblings: list[Model],
+    resumes: bool,
     /,
 ) -> Configs: ...

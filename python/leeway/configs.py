@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from leeway import _core
 from leeway.errors import InvalidError
@@ -23,6 +23,9 @@ class Point:
     accuracy: float
     loss: float
     loss_interval: tuple[float, float] | None
+    changes: str = ""
+    #: The samples that it hurt most, the worst first. Only `tune` and `profile` give any.
+    hurt_samples: tuple[int, ...] = field(default=(), compare=False)
 
 
 class Configs:
@@ -34,7 +37,7 @@ class Configs:
     def _take(self, handle: _core.Configs) -> Configs:
         self._handle = handle
         self.method, points, self._fronts = _core.describe_configs(handle)
-        self.points = [Point(*p[:5], None if math.isnan(p[5][0]) else p[5]) for p in points]
+        self.points = [Point(*p[:5], None if math.isnan(p[5][0]) else p[5], p[6], tuple(p[7])) for p in points]
         return self
 
     def front(self, kind: str = "speedup") -> list[Point]:

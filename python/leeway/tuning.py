@@ -4,14 +4,31 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from leeway import _core
 from leeway.arguments import comma_separated, count
 from leeway.configs import Configs, as_configs
 from leeway.model import Feed, FilePath, Model, as_model, plain
+
+if TYPE_CHECKING:
+    Outputs = list[NDArray[np.float32] | None]
+    Measure = str | Mapping[str, str] | Callable[[int, Outputs, Outputs], float] | None
+
+
+def _name_or_function(measure: Measure) -> tuple[str | None, Callable[..., float] | None]:
+    if isinstance(measure, Mapping):
+        return ",".join(f"{output}={name}" for output, name in measure.items()), None
+    if not callable(measure):
+        return measure, None
+
+    def arrays(outputs: list[tuple[bytes | None, tuple[int, ...]]]) -> Outputs:
+        return [np.frombuffer(x, np.float32).reshape(shape) if x else None for x, shape in outputs]
+
+    return None, lambda sample, exact, ours: float(measure(sample, arrays(exact), arrays(ours)))
 
 
 def _measure(
@@ -21,6 +38,7 @@ def _measure(
     samples: Feed,
     fixed: Mapping[str, ArrayLike],
     labels: ArrayLike | None,
+    measure: Measure,
     *options: Any,
 ) -> Configs:
     arrays = model._in_order(samples, fixed)
@@ -33,6 +51,7 @@ def _measure(
         arrays,
         inputs,
         truth,
+        *_name_or_function(measure),
         *options,
     )
     return Configs.__new__(Configs)._take(handle)
@@ -49,19 +68,27 @@ def tune(
     threads: int = 0,
     knobs: Iterable[str] | None = None,
     time_limit: float = 720,
-    measure: str | None = None,
+    measure: Measure = None,
     fixed: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
+    also: Iterable[Model | FilePath] = (),
+    resume: bool = False,
     progress: Callable[[str, float], object] | None = None,
 ) -> Configs:
     """As `leeway tune`: writes the front to `path`, with its weights beside it.
+
+    `measure` is a name, a mapping from outputs to names, or a function. That gets a sample's number,
+    the baseline's outputs for it and the config's, and returns the loss, from -1 to 1. `also` lists
+    smaller models with the same job.
 
     `progress` gets the name of a stage and the fraction done. An exception in it, or a
     KeyboardInterrupt, ends the search, and is raised once the best front so far is written. Such a
     partial front replaces no file: if `path` exists, ".partial" is added before the extension.
     """
+    siblings = [as_model(each) for each in ([also] if isinstance(also, (str, os.PathLike, Model)) else also)]
     sizes = count("batch", batch), count("threads", threads)
-    options = *sizes, measure, seed, progress, max_loss, comma_separated(knobs), time_limit
+    search = max_loss, comma_separated(knobs), time_limit, [s._handle for s in siblings], resume
+    options = measure, *sizes, seed, progress, *search
     return _measure(as_model(model), None, path, samples, fixed or {}, labels, *options)
 
 
@@ -74,7 +101,7 @@ def profile(
     labels: ArrayLike | None = None,
     batch: int = 0,
     threads: int = 0,
-    measure: str | None = None,
+    measure: Measure = None,
     fixed: Mapping[str, ArrayLike] | None = None,
     progress: Callable[[str, float], object] | None = None,
 ) -> Configs:
@@ -82,7 +109,8 @@ def profile(
 
     Configs from another model get this model's fingerprint, unless they have refitted weights.
     """
-    options = count("batch", batch), count("threads", threads), measure, 0, progress, 0, None, 0
+    options = measure, count("batch", batch), count("threads", threads), 0, progress
+    no_search: tuple[Any, ...] = 0, None, 0, [], False
     return _measure(
-        as_model(model), as_configs(configs), path, samples, fixed or {}, labels, *options
+        as_model(model), as_configs(configs), path, samples, fixed or {}, labels, *options, *no_search
     )

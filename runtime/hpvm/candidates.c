@@ -27,7 +27,7 @@ static void time_all_configs(const hpvm_layer *layer, const hpvm_node *node)
     for (unsigned trial = 1; trial <= trials; trial++) {
         for (size_t i = 0; i < c->file->count; i++) {
             const lw_config *config = &c->file->configs[i];
-            if (i > 0 && config->point.loss > c->loop.goals.max_loss)
+            if (i > 0 && lw_loss_bound(&config->point) > c->loop.goals.max_loss)
                 continue;
             const bool was_on_gpu = hpvm_use_gpu(hpvm_wants_gpu(&config->ops[node->first]));
             const double seconds = hpvm_time_layer(layer, config->ops[node->first].knobs, trial);

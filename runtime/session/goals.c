@@ -20,8 +20,8 @@ static bool allows_untimed_configs(const lw_session *session, double max_loss)
 {
     const lw_config_file *file = session->options.configs;
     for (size_t i = 1; file && max_loss > session->timed_loss && i < file->count; i++)
-        if (file->configs[i].point.loss > session->timed_loss &&
-            file->configs[i].point.loss <= max_loss)
+        if (lw_loss_bound(&file->configs[i].point) > session->timed_loss &&
+            lw_loss_bound(&file->configs[i].point) <= max_loss)
             return true;
     return false;
 }
@@ -119,7 +119,8 @@ lw_status lw_session_set_max_loss(lw_session *session, double points, lw_error *
     const lw_config_file *file = session->options.configs;
     lw_goals goals = session->control.goals;
     goals.max_loss = points;
-    if (file && goals.policy > LW_POLICY_BASE && file->configs[goals.config].point.loss > points)
+    if (file && goals.policy > LW_POLICY_BASE &&
+        lw_loss_bound(&file->configs[goals.config].point) > points)
         goals.config = lw_front_by_loss(file, points)->index;
     const lw_status status = change_goals(session, goals, err);
     if (status == LW_OK && file)

@@ -10,13 +10,12 @@ enum { TASK_ROWS = 256 };
 lw_pixel_sample lw_sample_pixels(const lw_shape *shape, size_t units, size_t features,
                                  uint64_t seed)
 {
-    const size_t rows_per_feature = 24;
-    const size_t fewest_rows = 4096;
+    const size_t enough = LW_MIN(24 * features, 6 * features + 8192);
+    const size_t fewest_rows = features > 1 && features < 32 ? 1024 : 4096;
     const size_t most_values = (size_t)48 << 20;
     const size_t pixels = lw_shape_span(shape, 0, 3) * units;
     const size_t widest = LW_MAX(features, (size_t)shape->dims[3]);
-    const size_t wanted =
-        LW_MIN(LW_MAX(rows_per_feature * features, fewest_rows), most_values / widest);
+    const size_t wanted = LW_MIN(LW_MAX(enough, fewest_rows), most_values / widest);
     return (lw_pixel_sample){(size_t)shape->dims[1], (size_t)shape->dims[2], pixels,
                              LW_MIN(LW_MAX(wanted, 1), pixels), seed};
 }
@@ -102,17 +101,17 @@ static void take_out_means(lw_matrix windows, float *restrict means)
 }
 
 /* With few rows per weight, a larger ridge keeps the fit near the model's own weights. */
-static bool factorise(lw_design *design, const lw_algebra *algebra)
+static bool factorise(lw_design_part *part, lw_matrix windows, const lw_algebra *algebra)
 {
-    const lw_matrix gram = design->factor;
-    lw_add_square(algebra, gram, 1, lw_transposed(design->windows));
+    const lw_matrix gram = part->factor;
+    lw_add_square(algebra, gram, 1, lw_rows_of_part(lw_transposed(windows), part));
     double diagonal = 0;
     for (size_t j = 0; j < gram.rows; j++)
         diagonal += *lw_entry(gram, j, j) / (double)gram.rows;
-    const double scarcity = (double)gram.rows / (double)design->windows.rows;
-    design->ridge = (float)(diagonal * 0.3 * sqrt(scarcity));
+    const double scarcity = (double)windows.columns / (double)windows.rows;
+    part->ridge = (float)(diagonal * 0.3 * sqrt(scarcity));
     for (size_t j = 0; j < gram.rows; j++)
-        *lw_entry(gram, j, j) += design->ridge;
+        *lw_entry(gram, j, j) += part->ridge;
     return lw_cholesky(algebra, gram);
 }
 
@@ -120,16 +119,25 @@ bool lw_design_build(lw_design *design, lw_pool *pool, const lw_algebra *algebra
                      const float *input, const int32_t *channels, size_t count,
                      const lw_pixel_sample *sample)
 {
-    const size_t features = count * (size_t)(op->conv.rows.size * op->conv.columns.size);
-    *design = (lw_design){.windows = lw_matrix_create(pool, sample->count, features),
-                          .means = lw_pool_alloc(pool, features, sizeof(float)),
-                          .factor = lw_matrix_create(pool, features, features)};
-    if (!design->windows.data || !design->means || !design->factor.data)
+    const size_t widest_part = 2400;
+    const size_t taps = (size_t)(op->conv.rows.size * op->conv.columns.size);
+    const size_t parts = LW_MIN(lw_ceil_div(count * taps, widest_part), count);
+    *design = (lw_design){lw_matrix_create(pool, sample->count, count * taps),
+                          lw_pool_alloc(pool, count * taps, sizeof(float)),
+                          lw_pool_alloc(pool, parts, sizeof *design->parts), parts};
+    if (!design->windows.data || !design->means || !design->parts)
         return false;
     gathering g = {design, op, input, channels, count, sample};
     algebra->team->run(algebra->team, lw_ceil_div(sample->count, TASK_ROWS), gather_rows, &g);
     take_out_means(design->windows, design->means);
-    if (!factorise(design, algebra))
-        design->ridge = 0;
+    for (size_t i = 0; i < design->part_count; i++) {
+        const size_t first = i * count / parts * taps;
+        const size_t size = (i + 1) * count / parts * taps - first;
+        design->parts[i] = (lw_design_part){first, lw_matrix_create(pool, size, size), 0};
+        if (!design->parts[i].factor.data)
+            return false;
+        if (!factorise(&design->parts[i], design->windows, algebra))
+            design->part_count = 0;
+    }
     return true;
 }

@@ -11,13 +11,14 @@ typedef struct measuring {
     lw_recipe *recipes;
     lw_config_file file;         /* a shallow copy, with blocks of its own for the new figures */
     double *baseline_ms, *watts; /* for each config; the baseline is timed beside each */
-    lw_model_tie tie;            /* to the model that is measured */
+    lw_evaluation *evaluations;
+    lw_model_tie tie; /* to the model that is measured */
     lw_output output;
     lw_error *err;
 } measuring;
 
 /* One config at a time, since a file may have more than the memory holds. */
-static lw_status measure_config(measuring *m, size_t index, double accuracy)
+static lw_status measure_config(measuring *m, size_t index)
 {
     lw_tuning_session *tuning = &m->tuning;
     const double seconds = m->file.count > 20 ? 0.7 : 1.5;
@@ -31,13 +32,9 @@ static lw_status measure_config(measuring *m, size_t index, double accuracy)
         status =
             lw_tuning_time(tuning, &tuning->baseline, &variant, others, seconds, timings, m->err);
     if (status == LW_OK) {
-        const char *name = point->name;
-        *point = lw_point_of(
-            accuracy,
-            others ? lw_tuning_evaluate(tuning, &variant, (lw_unit_range){0, tuning->samples.units})
-                   : (lw_evaluation){0});
-        point->name = name;
-
+        if (others)
+            m->evaluations[index] =
+                lw_tuning_evaluate(tuning, &variant, (lw_unit_range){0, tuning->samples.units});
         point->speedup = timings[others].speedup;
         m->baseline_ms[index] = 1e3 * timings->seconds;
         m->watts[index] = lw_tuning_watts(tuning, others ? &variant : &tuning->baseline);
@@ -53,13 +50,12 @@ static lw_status measure_all(measuring *m)
     const lw_unit_range all = {0, tuning->samples.units};
     m->baseline_ms = lw_pool_alloc(&tuning->pool, file->count, sizeof(double));
     m->watts = lw_pool_alloc(&tuning->pool, file->count, sizeof(double));
-    if (!m->baseline_ms || !m->watts)
+    m->evaluations = lw_pool_alloc(&tuning->pool, file->count, sizeof *m->evaluations);
+    if (!m->baseline_ms || !m->watts || !m->evaluations)
         return lw_out_of_memory(m->err);
     LW_TRY(lw_variant_plan_build(tuning, m->recipes, &tuning->baseline, m->err));
     lw_tuning_record(tuning, all);
-    lw_tuning_calibrate(tuning, all, all.count);
-    const double accuracy =
-        lw_evaluator_baseline_accuracy(&tuning->evaluator, all.first, all.count);
+    LW_TRY(lw_tuning_calibrate(tuning, all, all.count, m->err));
     for (size_t i = 0; i < file->count; i++) {
         if (!lw_tuning_keep_going(tuning, "measuring the configs", (double)i / (double)file->count))
             return lw_fail(m->err, LW_IO, "interrupted after %zu config(s), so nothing was written",
@@ -67,9 +63,15 @@ static lw_status measure_all(measuring *m)
         for (size_t op = 0; op < file->configs[i].op_count; op++)
             lw_warn_of_missing_hardware(&tuning->session->control.notices, file,
                                         &file->configs[i].ops[op]);
-        LW_TRY(measure_config(m, i, accuracy));
+        LW_TRY(measure_config(m, i));
     }
+    lw_tuning_warn_if_starved(tuning);
+    const double accuracy = lw_evaluator_baseline_accuracy(&tuning->evaluator, all);
     for (size_t i = 0; i < file->count; i++) {
+        for (size_t k = 0; k < file->count; k++)
+            if (m->recipes[k].model == m->recipes[i].model)
+                lw_correct_for_choice(&m->evaluations[i], &m->evaluations[k]);
+        lw_state_loss(&file->configs[i], accuracy, &m->evaluations[i]);
         lw_point *point = &file->configs[i].point;
         point->energy = lw_tuning_energy_gain(tuning, point->speedup, *m->watts, m->watts[i]);
     }
@@ -96,12 +98,24 @@ static lw_status check_full_int8(const measuring *m)
 {
     const lw_tuning_session *tuning = &m->tuning;
     for (size_t i = 0; (tuning->gpu || !tuning->session->cpu.full_int8) && i < m->file.count; i++)
-        for (size_t layer = 0; layer < tuning->network->layers; layer++)
-            if (m->recipes[i].layers[layer].knobs.precision == LW_FULL_INT8)
+        for (size_t op = 0; op < m->file.configs[i].op_count; op++)
+            if (m->file.configs[i].ops[op].knobs.precision == LW_FULL_INT8)
                 return lw_fail(m->err, LW_UNSUPPORTED,
                                "%s: config '%s' has int8_full, whose loss can be measured only on "
                                "a CPU with VNNI or ARM's dot products",
                                m->file.path, m->file.configs[i].point.name);
+    return LW_OK;
+}
+
+/* The new file may lie in another folder. */
+static lw_status rename_siblings(measuring *m, const char *path)
+{
+    for (size_t i = 0; i < m->file.count; i++) {
+        const lw_model *model = m->recipes[i].model;
+        if (m->file.configs[i].sibling.path)
+            LW_TRY(lw_output_name_sibling(path, model, &m->tuning.pool,
+                                          &m->file.configs[i].sibling.name, m->err));
+    }
     return LW_OK;
 }
 
@@ -117,6 +131,7 @@ static lw_status measure_and_write(measuring *m, const char *path, lw_config_fil
     file->configs = lw_pool_copy(&tuning->pool, file->configs, file->count, sizeof *file->configs);
     if (!file->configs)
         return lw_out_of_memory(m->err);
+    LW_TRY(rename_siblings(m, path));
     LW_TRY(measure_all(m));
     LW_TRY(lw_tuning_outcome(tuning, m->err));
 

@@ -104,6 +104,19 @@ lw_status lw_output_check(const char *path, const lw_model *model, const char *w
     return status;
 }
 
+lw_status lw_output_name_sibling(const char *path, const lw_model *sibling, lw_pool *pool,
+                                 const char **out, lw_error *err)
+{
+    char name[PATH_MAX];
+    if (!lw_model_file(sibling, 0))
+        return lw_fail(err, LW_INVALID,
+                       "a sibling must be loaded from a file, which its configs can name");
+    LW_TRY(protect_inputs(path, sibling, NULL, err));
+    LW_TRY(lw_relative_path(name, path, lw_model_file(sibling, 0), err));
+    *out = lw_pool_string(pool, name);
+    return *out ? LW_OK : lw_out_of_memory(err);
+}
+
 bool lw_output_would_replace(const char *path)
 {
     struct stat about;
@@ -131,9 +144,14 @@ static lw_status read_back(const char *path, const char *text, const lw_config_f
                            lw_config_file **out, lw_error *err)
 {
     LW_TRY(lw_config_parse(path, text, out, err));
-    for (size_t i = 1; !file->has_version && i < file->count; i++) {
-        (*out)->configs[i].point.loss_low = file->configs[i].point.loss_low;
-        (*out)->configs[i].point.loss_high = file->configs[i].point.loss_high;
+    for (size_t i = 1; i < file->count; i++) {
+        lw_config *config = &(*out)->configs[i];
+        if (!file->has_version) {
+            config->point.loss_low = file->configs[i].point.loss_low;
+            config->point.loss_high = file->configs[i].point.loss_high;
+        }
+        memcpy(config->hurt, file->configs[i].hurt, sizeof config->hurt);
+        config->hurt_count = file->configs[i].hurt_count;
     }
     (*out)->method = lw_pool_string(&(*out)->pool, file->method);
     return (*out)->method ? LW_OK : lw_out_of_memory(err);

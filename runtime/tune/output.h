@@ -20,6 +20,10 @@ typedef struct lw_output {
 lw_status lw_output_check(const char *path, const lw_model *model, const char *weights_read,
                           bool with_weights, lw_error *err);
 
+/* How a config file at `path` names a sibling. It fails if `path` is one of the sibling's files. */
+lw_status lw_output_name_sibling(const char *path, const lw_model *sibling, lw_pool *pool,
+                                 const char **out, lw_error *err);
+
 /* Whether `path` is a file with something in it. */
 bool lw_output_would_replace(const char *path);
 

@@ -100,15 +100,15 @@ static void drop_cheapest(elimination *e, size_t count)
     lw_add_gemm(e->algebra, weights_in(e, rest), -1, lw_transposed(over_rest), weights_in(e, rows));
 }
 
-bool lw_rank_channels(lw_pool *pool, const lw_algebra *algebra, const lw_op *op,
-                      const lw_design *design, double *scores)
+/* `scores` gets one for each of the part's channels. */
+static bool rank_part(lw_pool *pool, const lw_algebra *algebra, lw_matrix weights, size_t taps,
+                      const lw_design_part *part, double *scores)
 {
-    const size_t most_rounds = 64;
-    const size_t channels = (size_t)op->inputs[0].shape.dims[3];
-    const size_t filters = (size_t)op->output.shape.dims[3];
-    const size_t features = lw_filter_size(op);
+    const size_t most_rounds = 32;
+    const size_t features = part->factor.rows;
+    const size_t channels = features / taps;
+    const size_t filters = weights.columns;
     const size_t at_once = lw_ceil_div(channels, most_rounds);
-    const size_t taps = features / channels;
     elimination e = {
         .algebra = algebra,
         .channels = channels,
@@ -124,15 +124,31 @@ bool lw_rank_channels(lw_pool *pool, const lw_algebra *algebra, const lw_op *op,
         return false;
     for (size_t j = 0; j < features; j++)
         *lw_entry(e.joined, j, j) = 1;
-    lw_solve_cholesky(algebra, design->factor, lw_block(e.joined, 0, 0, features, features));
-    lw_matrix_copy(weights_in(&e, e.joined),
-                   (lw_matrix){(float *)op->conv.weights, features, filters, 1, features});
+    lw_solve_cholesky(algebra, part->factor, lw_block(e.joined, 0, 0, features, features));
+    lw_matrix_copy(weights_in(&e, e.joined), lw_rows_of_part(weights, part));
     for (size_t c = 0; c < channels; c++)
         e.channel_at[c] = c;
 
     while (e.left > LW_CHANNEL_BLOCK)
         drop_cheapest(&e, LW_MIN(at_once, e.left - LW_CHANNEL_BLOCK));
     for (size_t place = 0; place < channels; place++)
-        scores[e.channel_at[place]] = -(double)place;
+        scores[e.channel_at[place]] = -(double)place / (double)channels;
     return true;
+}
+
+/* Each part of a wide window gives up the same share of its channels. */
+bool lw_rank_channels(const lw_algebra *algebra, const lw_op *op, const lw_design *design,
+                      double *scores)
+{
+    const size_t features = lw_filter_size(op);
+    const size_t taps = features / op->conv.channels;
+    const lw_matrix weights = {(float *)op->conv.weights, features, op->conv.filters, 1, features};
+    bool ranked = true;
+    for (const lw_design_part *part = design->parts;
+         ranked && part < design->parts + design->part_count; part++) {
+        lw_pool pool = {0};
+        ranked = rank_part(&pool, algebra, weights, taps, part, scores + part->first / taps);
+        lw_pool_release(&pool);
+    }
+    return ranked;
 }

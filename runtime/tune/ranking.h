@@ -5,10 +5,10 @@
 #include "runtime/tune/design.h"
 
 /*
- * Scores each channel by how late it would be dropped. `design` must cover all the op's channels,
- * and have a factor. False when memory is short.
+ * Scores each channel by how late it would be dropped. `design` must cover all the op's channels.
+ * False when memory is short.
  */
-bool lw_rank_channels(lw_pool *pool, const lw_algebra *algebra, const lw_op *op,
-                      const lw_design *design, double *scores);
+bool lw_rank_channels(const lw_algebra *algebra, const lw_op *op, const lw_design *design,
+                      double *scores);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/tune/refit.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -9,9 +10,17 @@ lw_status lw_refitter_start(lw_refitter *refitter, lw_tuning_session *tuning, lw
                             lw_keep_going_fn *keep_going, void *context, lw_error *err)
 {
     *refitter = (lw_refitter){
-        .tuning = tuning, .range = range, .keep_going = keep_going, .context = context};
-    return lw_algebra_start(&refitter->algebra, &tuning->pool, tuning->session->cpu.isa,
-                            &tuning->untimed.thread_pool->team)
+        .tuning = tuning,
+        .range = range,
+        .rounder = {tuning->gpu ? NULL : &tuning->session->cpu.base,
+                    lw_network_units(tuning->network)},
+        .rounded = lw_pool_alloc(&tuning->pool, tuning->network->layers, sizeof(const lw_fit *)),
+        .dearest = INFINITY,
+        .keep_going = keep_going,
+        .context = context};
+    return refitter->rounded &&
+                   lw_algebra_start(&refitter->algebra, &tuning->pool, tuning->session->cpu.isa,
+                                    &tuning->untimed.thread_pool->team)
                ? LW_OK
                : lw_out_of_memory(err);
 }
@@ -22,9 +31,27 @@ void lw_refitter_release(lw_refitter *refitter)
     lw_stepper_release(&refitter->student);
 }
 
-bool lw_can_refit(const lw_op *op)
+/* In multiplies. A narrow product wastes most of a microkernel's columns. */
+static double fitting_cost(const lw_refitter *refitter, const lw_op *op)
 {
-    return op->kind == LW_OP_CONV && op->conv.groups == 1 && lw_filter_size(op) <= LW_MOST_FEATURES;
+    const size_t features = lw_filter_size(op);
+    const size_t rows =
+        lw_sample_pixels(&op->output.shape, refitter->range.count, features, 0).count;
+    const size_t columns = LW_MAX(op->conv.filters, 64 * op->conv.groups);
+    return (double)features * ((double)rows + (double)features / 3) *
+           (double)(features / 2 + 8 * columns);
+}
+
+void lw_refitter_limit(lw_refitter *refitter, double seconds)
+{
+    const double multiplies_a_second = 2e10; /* on a thread */
+    const double affordable = seconds * multiplies_a_second * refitter->algebra.team->size;
+    const lw_network *network = refitter->tuning->network;
+    double all = 0;
+    for (const lw_node *node = network->graph.nodes;
+         node < network->graph.nodes + network->graph.node_count; node++)
+        all += node->op.kind == LW_OP_CONV ? fitting_cost(refitter, &node->op) : 0;
+    refitter->dearest = all <= affordable ? INFINITY : affordable / (double)network->layers;
 }
 
 lw_fit_problem lw_fit_problem_at(const lw_refitter *refitter, const lw_stepper *student,
@@ -43,6 +70,7 @@ lw_fit_problem lw_fit_problem_at(const lw_refitter *refitter, const lw_stepper *
         .target = target,
         .units = student->run.units,
         .seed = refitter->tuning->options.seed + (lw_layer_of(node) << 32),
+        .rounder = refitter->rounder,
     };
 }
 
@@ -108,7 +136,7 @@ static lw_status refit_layer(refitting *c, const lw_node *node, size_t layer)
     const lw_node *exact = NULL;
     LW_TRY(advance_teacher(c, layer, &exact));
     const bool is_skipped = node->op.kind != LW_OP_CONV;
-    if (!exact || !(is_skipped || lw_can_refit(&node->op)))
+    if (!exact)
         return LW_OK;
     lw_op op = is_skipped ? exact->op : node->op;
     LW_TRY(lw_load_weights(&op, &c->scratch, c->err));
@@ -120,34 +148,76 @@ static lw_status refit_layer(refitting *c, const lw_node *node, size_t layer)
     return c->recipe->layers[layer].fit ? LW_OK : lw_out_of_memory(c->err);
 }
 
-static bool departs_from_exact(const lw_knobs *knobs)
+static lw_status round_layer(refitting *c, const lw_node *node, const lw_fit **out)
 {
-    return knobs->subsampling || lw_graph_knob_name(knobs);
+    lw_op op = node->op;
+    LW_TRY(lw_load_weights(&op, &c->scratch, c->err));
+    const lw_fit_problem problem = lw_fit_problem_at(c->refitter, &c->refitter->student, &op, NULL);
+    const lw_fit *own = lw_fit_of_channels(&c->scratch, &op, NULL, op.conv.channels);
+    const lw_fit *fit = own ? lw_fit_layer(&problem, own, NULL, &c->scratch) : NULL;
+    *out = fit ? lw_fit_copy(&c->refitter->tuning->pool, fit) : NULL;
+    return *out ? LW_OK : lw_out_of_memory(c->err);
 }
 
-static lw_status refit_layers(refitting *c, const lw_graph *exact, const lw_graph *outline)
+typedef enum task { NOTHING, ROUND, FIT } task;
+
+/* `tasks` gets one for each node of the outline. Returns how many nodes must run for them. */
+static size_t list_tasks(const refitting *c, const lw_graph *exact, const lw_graph *outline,
+                         task *tasks)
+{
+    const lw_refitter *refitter = c->refitter;
+    bool has_departed = false;
+    size_t end = 0;
+    for (size_t i = 0; i < outline->node_count; i++) {
+        const lw_op *op = &outline->nodes[i].op;
+        const size_t layer = lw_layer_of(&outline->nodes[i]);
+        if (layer == LW_NONE || (op->kind != LW_OP_CONV && op->kind != LW_OP_BATCH_NORM))
+            continue;
+        const lw_knobs *knobs = &c->recipe->layers[layer].knobs;
+        const bool departs = knobs->subsampling || lw_drops_channels(knobs) ||
+                             knobs->graph[LW_KNOB_SKIP] ||
+                             op->input_count != lw_layer_node(exact, layer)->op.input_count;
+        if (departs || (has_departed && fitting_cost(refitter, op) <= refitter->dearest))
+            tasks[i] = FIT;
+        else if (lw_rounds_weights(refitter->rounder, op))
+            tasks[i] = (c->recipe->layers[layer].fit = refitter->rounded[layer]) ? NOTHING : ROUND;
+        has_departed |= departs;
+        end = tasks[i] == NOTHING ? end : i + 1;
+    }
+    return end;
+}
+
+static lw_status pass_node(refitting *c, task todo)
 {
     lw_refitter *refitter = c->refitter;
+    const lw_node *node = lw_stepper_node(&refitter->student);
+    const size_t layer = lw_layer_of(node);
+    if (todo == FIT)
+        LW_TRY(refit_layer(c, node, layer));
+    if (todo == ROUND) {
+        LW_TRY(round_layer(c, node, &refitter->rounded[layer]));
+        c->recipe->layers[layer].fit = refitter->rounded[layer];
+    }
+    if (todo == FIT && c->recipe->layers[layer].fit)
+        LW_TRY(run_with_fit(c, node->op, c->recipe->layers[layer].fit));
+    lw_pool_release(&c->scratch);
+    return lw_stepper_advance(&refitter->student, c->err);
+}
+
+static lw_status refit_layers(refitting *c, const lw_graph *exact, lw_graph *outline)
+{
+    lw_refitter *refitter = c->refitter;
+    task *tasks = lw_pool_alloc(&outline->pool, outline->node_count, sizeof *tasks);
+    if (!tasks)
+        return lw_out_of_memory(c->err);
+    const size_t end = list_tasks(c, exact, outline, tasks);
+    if (end == 0)
+        return LW_OK;
     LW_TRY(lw_stepper_start(&refitter->teacher, refitter->tuning, exact, refitter->range, c->err));
     LW_TRY(
         lw_stepper_start(&refitter->student, refitter->tuning, outline, refitter->range, c->err));
-    bool has_departed = false;
-    for (const lw_node *node = NULL;
-         (node = lw_stepper_node(&refitter->student)) && refitter->keep_going(refitter->context);) {
-        const size_t layer = lw_layer_of(node);
-        if (layer != LW_NONE &&
-            (node->op.kind == LW_OP_CONV || node->op.kind == LW_OP_BATCH_NORM)) {
-            const lw_layer_setting *setting = &c->recipe->layers[layer];
-            has_departed |= departs_from_exact(&setting->knobs) ||
-                            node->op.input_count != lw_layer_node(exact, layer)->op.input_count;
-            if (has_departed)
-                LW_TRY(refit_layer(c, node, layer));
-            if (setting->fit)
-                LW_TRY(run_with_fit(c, node->op, setting->fit));
-        }
-        LW_TRY(lw_stepper_advance(&refitter->student, c->err));
-        lw_pool_release(&c->scratch);
-    }
+    for (size_t i = 0; i < end && refitter->keep_going(refitter->context); i++)
+        LW_TRY(pass_node(c, tasks[i]));
     return LW_OK;
 }
 

@@ -18,6 +18,10 @@ typedef struct lw_refitter {
     lw_unit_range range;
     lw_algebra algebra;
     lw_stepper teacher, student;
+    lw_rounder rounder;
+    /* For each layer: its own weights, rounded to int8, once a recipe has needed those. */
+    const lw_fit **rounded;
+    double dearest; /* in multiplies: the fit of a layer that has no knob of its own */
     lw_keep_going_fn *keep_going;
     void *context;
 } lw_refitter;
@@ -26,14 +30,16 @@ lw_status lw_refitter_start(lw_refitter *refitter, lw_tuning_session *tuning, lw
                             lw_keep_going_fn *keep_going, void *context, lw_error *err);
 void lw_refitter_release(lw_refitter *refitter);
 
-bool lw_can_refit(const lw_op *op);
+/* If fitting every layer would take longer, only cheap ones make up for the layers before them. */
+void lw_refitter_limit(lw_refitter *refitter, double seconds);
 
 /* The problem of fitting `op`, on the inputs of `student`'s next node, to `target`. */
 lw_fit_problem lw_fit_problem_at(const lw_refitter *refitter, const lw_stepper *student,
                                  const lw_op *op, const float *target);
 
 /*
- * The recipe's fits say which channels are kept, and are replaced by ones in `pool`. `peer` is a
+ * The recipe's fits say which channels are kept, and are replaced by ones in `pool` or the
+ * tuning's. `peer` is a
  * refitted recipe to share weights with, and may be NULL.
  */
 lw_status lw_refit(lw_refitter *refitter, lw_recipe *recipe, const lw_recipe *peer, lw_pool *pool,

@@ -51,8 +51,10 @@ static lw_matrix sample_images(lw_pool *pool, const lw_pixel_sample *sample, con
     return rows;
 }
 
+/* For the filters of one group. */
 typedef struct regression {
-    const lw_algebra *algebra;
+    const lw_fit_problem *problem;
+    size_t first_filter;
     lw_design design;
     limits limits;
     lw_matrix targets, shortcuts, results; /* [rows, filters] */
@@ -60,10 +62,11 @@ typedef struct regression {
     float *levels;                         /* each filter's result for the mean window */
 } regression;
 
-static lw_matrix weights_of(const lw_fit *fit)
+static lw_matrix weights_of(const regression *r, const lw_fit *fit)
 {
-    const size_t features = lw_shape_span(&fit->shape, 1, 4);
-    return (lw_matrix){(float *)fit->weights, features, (size_t)fit->shape.dims[0], 1, features};
+    const size_t features = r->weights.rows;
+    return (lw_matrix){(float *)fit->weights + r->first_filter * features, features,
+                       r->weights.columns, 1, features};
 }
 
 static double mean_response(const regression *r, size_t filter)
@@ -81,7 +84,7 @@ static double evaluate(const regression *r)
     for (size_t i = 0; i < r->results.rows; i++)
         for (size_t f = 0; f < filters; f++)
             *lw_entry(r->results, i, f) = *lw_entry(r->shortcuts, i, f) + r->levels[f];
-    lw_add_gemm(r->algebra, r->results, 1, r->design.windows, r->weights);
+    lw_add_gemm(r->problem->algebra, r->results, 1, r->design.windows, r->weights);
     double error = 0;
     for (size_t i = 0; i < r->results.rows; i++) {
         const float *results = lw_entry(r->results, i, 0);
@@ -96,15 +99,48 @@ static double evaluate(const regression *r)
     return error;
 }
 
-static double try_fit(const regression *r, const lw_fit *fit)
+static void load_fit(const regression *r, const lw_fit *fit)
 {
-    lw_matrix_copy(r->weights, weights_of(fit));
+    lw_matrix_copy(r->weights, weights_of(r, fit));
     for (size_t f = 0; f < r->weights.columns; f++)
-        r->levels[f] = (float)(fit->bias[f] + mean_response(r, f));
+        r->levels[f] = (float)(fit->bias[r->first_filter + f] + mean_response(r, f));
+}
+
+static void store_fit(const regression *r, const lw_fit *fit)
+{
+    lw_matrix_copy(weights_of(r, fit), r->weights);
+    for (size_t f = 0; f < r->weights.columns; f++)
+        ((float *)fit->bias)[r->first_filter + f] = (float)(r->levels[f] - mean_response(r, f));
+}
+
+static double error_of(const regression *r, const lw_fit *fit)
+{
+    load_fit(r, fit);
     return evaluate(r);
 }
 
-/* One least-squares step. It overwrites the results. */
+static void improve_part(const regression *r, const lw_design_part *part, const lw_fit *own,
+                         float stride)
+{
+    const lw_algebra *algebra = r->problem->algebra;
+    const lw_matrix step = lw_rows_of_part(r->step, part);
+    const lw_matrix weights = lw_rows_of_part(r->weights, part);
+    const lw_matrix features = lw_rows_of_part(lw_transposed(r->design.windows), part);
+    lw_matrix_copy(step, lw_rows_of_part(weights_of(r, own), part));
+    for (size_t j = 0; j < step.rows; j++)
+        for (size_t f = 0; f < step.columns; f++)
+            *lw_entry(step, j, f) =
+                part->ridge * (*lw_entry(step, j, f) - *lw_entry(weights, j, f));
+    lw_add_gemm(algebra, step, 1, features, r->results);
+    lw_solve_cholesky(algebra, part->factor, step);
+    for (size_t j = 0; j < step.rows; j++)
+        for (size_t f = 0; f < step.columns; f++)
+            *lw_entry(weights, j, f) += stride * *lw_entry(step, j, f);
+    if (part + 1 < r->design.parts + r->design.part_count)
+        lw_add_gemm(algebra, r->results, -1, lw_transposed(features), step);
+}
+
+/* One least-squares step. The results become what is left of the targets. */
 static void improve(const regression *r, const lw_fit *own, float stride)
 {
     const lw_matrix gaps = r->results;
@@ -116,75 +152,91 @@ static void improve(const regression *r, const lw_fit *own, float stride)
             r->levels[f] += stride * row[f] / (float)gaps.rows;
         }
     }
-    lw_matrix_copy(r->step, weights_of(own));
-    for (size_t j = 0; j < r->step.rows; j++)
-        for (size_t f = 0; f < r->step.columns; f++)
-            *lw_entry(r->step, j, f) =
-                r->design.ridge * (*lw_entry(r->step, j, f) - *lw_entry(r->weights, j, f));
-    lw_add_gemm(r->algebra, r->step, 1, lw_transposed(r->design.windows), gaps);
-    lw_solve_cholesky(r->algebra, r->design.factor, r->step);
-    for (size_t j = 0; j < r->step.rows; j++)
-        for (size_t f = 0; f < r->step.columns; f++)
-            *lw_entry(r->weights, j, f) += stride * *lw_entry(r->step, j, f);
+    for (size_t i = 0; i < r->design.part_count; i++)
+        improve_part(r, &r->design.parts[i], own, stride);
 }
 
-static const lw_fit *keep_weights(const regression *r, const lw_fit *own, lw_pool *pool)
-{
-    const lw_fit *fit = lw_fit_copy(pool, own);
-    if (!fit)
-        return NULL;
-    lw_matrix_copy(weights_of(fit), r->weights);
-    for (size_t f = 0; f < r->weights.columns; f++)
-        ((float *)fit->bias)[f] = (float)(r->levels[f] - mean_response(r, f));
-    return fit;
-}
+/* The candidates for a layer, and their squared errors on the fitted rows. */
+typedef struct contest {
+    const lw_fit *own, *peer, *fitted;
+    double own_error, peer_error, fitted_error;
+    bool rounds;
+} contest;
 
-static const lw_fit *solve(const regression *r, const lw_fit *own, const lw_fit *peer,
-                           lw_pool *pool)
+static bool fit_group(const regression *r, contest *c)
 {
-    const double peer_error = peer ? try_fit(r, peer) : INFINITY;
-    const double own_error = try_fit(r, own);
-    double error = own_error;
-    const int rounds = isinf(r->limits.low) && isinf(r->limits.high) ? 1 : CLIPPED_ROUNDS;
+    const lw_fit_problem *problem = r->problem;
+    const bool is_clipped = !isinf(r->limits.low) || !isinf(r->limits.high);
+    const int rounds = !problem->target           ? 0
+                       : is_clipped               ? CLIPPED_ROUNDS
+                       : r->design.part_count > 1 ? 2
+                                                  : 1;
+    c->peer_error += c->peer ? error_of(r, c->peer) : INFINITY;
+    load_fit(r, c->own);
+    double error = rounds > 0 ? evaluate(r) : 0;
+    c->own_error += error;
     for (int round = 0; round < rounds; round++) {
-        improve(r, own, round == 0 ? 1 : later_stride);
+        improve(r, c->own, round > 0 && is_clipped ? later_stride : 1);
         error = evaluate(r);
     }
-    /* The error on the fitted rows is too low, the more so the fewer rows there are per weight. */
-    const double scarcity = (double)r->weights.rows / (double)r->results.rows;
-    const double as_good = error * (1.02 + fmin(2 * scarcity, 0.25));
-    if (!(own_error > as_good))
-        return own;
-    return peer_error <= as_good ? peer : keep_weights(r, own, pool);
+    if (c->rounds &&
+        !lw_round_weights(problem->rounder, problem->algebra, problem->op, &r->design, r->weights))
+        return false;
+    c->fitted_error += c->rounds && c->peer ? evaluate(r) : error;
+    store_fit(r, c->fitted);
+    return true;
+}
+
+static bool fit_groups(const lw_fit_problem *problem, const lw_pixel_sample *sample, contest *c,
+                       lw_pool *pool)
+{
+    const lw_op *op = problem->op;
+    const size_t channels = (size_t)c->own->shape.dims[1];
+    const size_t features = lw_shape_span(&c->own->shape, 1, 4);
+    const size_t filters = op->conv.filters / op->conv.groups;
+    const lw_matrix targets = sample_images(pool, sample, problem->target, op->conv.filters);
+    const lw_matrix shortcuts = sample_images(pool, sample, problem->shortcut, op->conv.filters);
+    regression r = {problem,
+                    .limits = limits_of(op),
+                    .results = lw_matrix_create(pool, sample->count, filters),
+                    .weights = lw_matrix_create(pool, features, filters),
+                    .step = lw_matrix_create(pool, features, filters),
+                    .levels = lw_pool_alloc(pool, filters, sizeof(float))};
+    bool has_room = targets.data && shortcuts.data && r.results.data && r.weights.data &&
+                    r.step.data && r.levels;
+    for (size_t group = 0; has_room && group < op->conv.groups; group++) {
+        lw_pool scratch = {.allocator = &lw_host_allocator};
+        r.first_filter = group * filters;
+        r.targets = lw_block(targets, 0, r.first_filter, sample->count, filters);
+        r.shortcuts = lw_block(shortcuts, 0, r.first_filter, sample->count, filters);
+        has_room = lw_design_build(&r.design, &scratch, problem->algebra, op,
+                                   problem->input + group * channels, c->own->channels, channels,
+                                   sample) &&
+                   (r.design.part_count == 0 || fit_group(&r, c));
+        lw_pool_release(&scratch);
+    }
+    return has_room;
 }
 
 const lw_fit *lw_fit_layer(const lw_fit_problem *problem, const lw_fit *own, const lw_fit *peer,
                            lw_pool *pool)
 {
-    const lw_op *op = problem->op;
-    const size_t features = weights_of(own).rows;
-    const size_t filters = weights_of(own).columns;
+    const size_t features = lw_shape_span(&own->shape, 1, 4);
     const lw_pixel_sample sample =
-        lw_sample_pixels(&op->output.shape, problem->units, features, problem->seed);
+        lw_sample_pixels(&problem->op->output.shape, problem->units, features, problem->seed);
+    contest c = {own, peer, lw_fit_copy(pool, own),
+                 .rounds = lw_rounds_weights(problem->rounder, problem->op)};
     lw_pool scratch = {.allocator = &lw_host_allocator};
-    regression r = {
-        .algebra = problem->algebra,
-        .limits = limits_of(op),
-        .targets = sample_images(&scratch, &sample, problem->target, filters),
-        .shortcuts = sample_images(&scratch, &sample, problem->shortcut, filters),
-        .results = lw_matrix_create(&scratch, sample.count, filters),
-        .weights = lw_matrix_create(&scratch, features, filters),
-        .step = lw_matrix_create(&scratch, features, filters),
-        .levels = lw_pool_alloc(&scratch, filters, sizeof(float)),
-    };
-    const lw_fit *fit = NULL;
-    if (r.targets.data && r.shortcuts.data && r.results.data && r.weights.data && r.step.data &&
-        r.levels &&
-        lw_design_build(&r.design, &scratch, problem->algebra, op, problem->input, own->channels,
-                        (size_t)own->shape.dims[1], &sample))
-        fit = r.design.ridge > 0 ? solve(&r, own, peer, pool) : own;
+    const bool has_room = c.fitted && fit_groups(problem, &sample, &c, &scratch);
     lw_pool_release(&scratch);
-    return fit;
+    if (!has_room)
+        return NULL;
+    /* The error on the fitted rows is too low, the more so the fewer rows there are per weight. */
+    const double scarcity = (double)features / (double)sample.count;
+    const double as_good = c.fitted_error * (1.02 + fmin(2 * scarcity, 0.25));
+    if (!isfinite(as_good) || (!c.rounds && !(c.own_error > as_good)))
+        return own;
+    return peer && c.peer_error <= as_good ? peer : c.fitted;
 }
 
 static void fit_line(lw_matrix inputs, lw_matrix targets, size_t channel, limits l, float *scale,

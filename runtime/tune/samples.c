@@ -42,6 +42,8 @@ static lw_status check_input(lw_samples *samples, size_t input, lw_error *err)
             return lw_fail(err, LW_INVALID, "it holds NaN for sample %zu",
                            i / lw_shape_span(&tensor->shape, 1, tensor->shape.rank));
     samples->units = units;
+    samples->given = LW_MAX(lw_shape_leading(&tensor->shape) * samples->granule / each,
+                            units * samples->granule);
     return LW_OK;
 }
 
@@ -115,18 +117,18 @@ lw_status lw_samples_order_labels(const lw_samples *samples, lw_pool *pool, cons
 {
     const size_t granule = samples->granule;
     LW_TRY(lw_shape_check(&labels->shape, err));
-    const bool has_rows = lw_shape_leading(&labels->shape) / granule == samples->units;
+    const bool has_rows = lw_shape_leading(&labels->shape) / granule == samples->given / granule;
     const size_t width = has_rows ? lw_shape_span(&labels->shape, 1, labels->shape.rank) : 1;
     if (!labels->data || lw_dtype_size(labels->dtype) == 0 ||
-        (!has_rows && lw_shape_count(&labels->shape) / granule != samples->units))
+        (!has_rows && lw_shape_count(&labels->shape) / granule != samples->given / granule))
         return lw_fail(err, LW_INVALID,
                        "the labels are %s, but %zu class numbers or one-hot rows are needed",
-                       lw_shape_text(&labels->shape).text, samples->units * granule);
+                       lw_shape_text(&labels->shape).text, samples->given);
     uint32_t *ordered = lw_pool_alloc(pool, samples->units * granule, sizeof *ordered);
     if (!ordered)
         return lw_out_of_memory(err);
     for (size_t i = 0; i < samples->units * granule; i++) {
-        const size_t sample = samples->order[i / granule] * granule + i % granule;
+        const size_t sample = lw_given_sample(samples, i);
         LW_TRY(lw_label_class(labels, sample, width, classes, sample, &ordered[i], err));
     }
     *out = ordered;

@@ -12,8 +12,15 @@ typedef struct lw_samples {
     const lw_graph *graph;
     const lw_tensor *tensors;
     size_t granule, units;
+    size_t given; /* the caller's samples, of which the units may leave some out */
     size_t *order;
 } lw_samples;
+
+/* The caller's number for a sample. */
+static inline size_t lw_given_sample(const lw_samples *samples, size_t sample)
+{
+    return samples->order[sample / samples->granule] * samples->granule + sample % samples->granule;
+}
 
 /* Checks the tensors against the network. Samples after the last whole unit are left out. */
 lw_status lw_samples_start(lw_samples *samples, lw_pool *pool, const lw_network *network,

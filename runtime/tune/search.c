@@ -7,56 +7,7 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "base/timing.h"
 #include "runtime/tune/tuner.h"
-#include "runtime/variants/precision.h"
-
-bool lw_tunes_precision(const lw_tuner *tuner, lw_precision precision)
-{
-    if (precision == LW_FP32)
-        return true;
-    /* A GPU runs integer knobs as fp16. Unlike on a CPU, HPVM has fp16 there too. */
-    if (tuner->tuning.gpu && precision == LW_FP16)
-        return tuner->knobs & (LW_TUNE_HALF | LW_TUNE_HPVM);
-    if (tuner->tuning.gpu || precision == LW_TF32)
-        return tuner->tuning.gpu && precision == LW_TF32 && tuner->knobs & LW_TUNE_HALF;
-    if (precision == LW_FULL_INT8 && !tuner->tuning.session->cpu.full_int8)
-        return false;
-    return precision == LW_FP16
-               ? tuner->knobs & LW_TUNE_HALF && tuner->tuning.session->cpu.gemm[LW_FP16]
-               : tuner->knobs & LW_TUNE_INTEGERS;
-}
-
-/* About one standard error below its measured loss. */
-static double optimistic_loss(const lw_trial *trial)
-{
-    return fmin((trial->evaluation.loss + trial->evaluation.low) / 2, trial->evaluation.loss);
-}
-
-static bool is_promising(const lw_tuner *tuner, const lw_trial *trial)
-{
-    return optimistic_loss(trial) <= tuner->tuning.options.max_loss;
-}
-
-static void drop_recipe(lw_trial *trial)
-{
-    lw_pool_release(&trial->pool);
-    trial->recipe.layers = NULL;
-}
-
-static void drop_dominated(lw_tuner *tuner)
-{
-    const double least_speedup = 1.02;
-    for (lw_trial *t = tuner->trials; t < tuner->trials + tuner->trial_count; t++) {
-        bool useless = t->speedup < least_speedup || !is_promising(tuner, t);
-        for (const lw_trial *o = tuner->trials; o < tuner->trials + tuner->trial_count; o++)
-            useless |= o != t && o->recipe.layers && is_promising(tuner, o) &&
-                       o->speedup >= t->speedup &&
-                       o->evaluation.distortion <= t->evaluation.distortion;
-        if (useless)
-            drop_recipe(t);
-    }
-}
 
 /* The trial at this size whose predicted time is nearest; NULL if there is none. */
 static const lw_trial *nearest_trial(const lw_tuner *tuner, size_t size, double time,
@@ -70,49 +21,6 @@ static const lw_trial *nearest_trial(const lw_tuner *tuner, size_t size, double 
     return nearest;
 }
 
-static lw_status measure_trial(lw_tuner *tuner, lw_trial *trial, lw_error *err)
-{
-    lw_variant_plan variant;
-    lw_timing timings[2];
-    const bool has_base = tuner->base.plan != NULL;
-    lw_status status = lw_variant_plan_build(&tuner->tuning, &trial->recipe, &variant, err);
-    if (status == LW_OK) {
-        trial->evaluation = lw_tuning_evaluate(&tuner->tuning, &variant, tuner->choosing);
-        const double seconds = fmin(0.5, (tuner->search_end - tuner->tuning.started) / 100);
-        status = lw_tuning_time(&tuner->tuning, has_base ? &tuner->base : &tuner->tuning.baseline,
-                                &variant, 1, seconds, timings, err);
-    }
-    lw_variant_plan_release(&variant);
-    LW_TRY(status);
-    trial->speedup = timings[1].speedup * (has_base ? tuner->base_speedup : 1);
-    lw_trial *trials =
-        lw_pool_grow(&tuner->tuning.pool, tuner->trials, tuner->trial_count, sizeof *trial);
-    if (!trials)
-        return lw_out_of_memory(err);
-    tuner->trials = trials;
-    trials[tuner->trial_count++] = *trial;
-    trial->pool = (lw_pool){0};
-    drop_dominated(tuner);
-    return LW_OK;
-}
-
-lw_status lw_try_uniform_precisions(lw_tuner *tuner, lw_error *err)
-{
-    for (lw_precision p = LW_FP16; p < LW_PRECISIONS; p++) {
-        if (!lw_tunes_precision(tuner, p) ||
-            (tuner->trial_count > 0 && !lw_tuner_keep_going(tuner)))
-            continue;
-        lw_trial trial = {.size = LW_NONE};
-        if (!lw_recipe_create(&trial.recipe, &trial.pool, tuner->tuning.network))
-            return lw_out_of_memory(err);
-        lw_set_precision_throughout(tuner->tuning.network, &trial.recipe, p);
-        const lw_status status = measure_trial(tuner, &trial, err);
-        lw_pool_release(&trial.pool);
-        LW_TRY(status);
-    }
-    return LW_OK;
-}
-
 typedef struct search {
     lw_tuner *tuner;
     lw_path *paths; /* for each size */
@@ -124,15 +32,10 @@ static lw_status run_trial(search *s, lw_trial *trial)
     lw_tuner *tuner = s->tuner;
     if (!lw_recipe_create(&trial->recipe, &trial->pool, tuner->tuning.network))
         return lw_out_of_memory(s->err);
-    trial->recipe.input = tuner->sizes[trial->size].input;
     LW_TRY(lw_path_recipe(tuner, &s->paths[trial->size], trial->step, &trial->recipe, s->err));
-    if (tuner->knobs & LW_TUNE_REFIT) {
-        const lw_trial *peer = nearest_trial(tuner, trial->size, trial->predicted_time, true);
-        LW_TRY(lw_refit(&tuner->refitter, &trial->recipe, peer ? &peer->recipe : NULL, &trial->pool,
-                        s->err));
-    }
-    /* A refit that was cut short is of no use. */
-    return lw_tuner_keep_going(tuner) ? measure_trial(tuner, trial, s->err) : LW_OK;
+    LW_TRY(lw_set_size(tuner, &tuner->sizes[trial->size], &trial->recipe, s->err));
+    const lw_trial *peer = nearest_trial(tuner, trial->size, trial->predicted_time, true);
+    return lw_run_trial(tuner, trial, peer ? &peer->recipe : NULL, s->err);
 }
 
 typedef struct prospect {
@@ -174,6 +77,17 @@ static const lw_trial *find_trial(const lw_tuner *tuner, size_t size, size_t ste
     return NULL;
 }
 
+/* A trial that is as fast already, and no worse than the prospect. NULL if there is none. */
+static const lw_trial *find_better(const lw_tuner *tuner, double speedup, double distortion)
+{
+    for (const lw_trial *t = tuner->trials; t < tuner->trials + tuner->trial_count; t++)
+        if (t->recipe.layers && t->recipe.model == tuner->tuning.network->model &&
+            t->speedup >= 1.03 * speedup &&
+            t->evaluation.distortion <= distortion + 5 * LW_HARMLESS_DISTORTION)
+            return t;
+    return NULL;
+}
+
 /* Tries each input size whose predicted distortion at this speedup is near the least. */
 static lw_status try_speedup(search *s, double speedup, double leniency, double *least_loss)
 {
@@ -186,8 +100,13 @@ static lw_status try_speedup(search *s, double speedup, double leniency, double 
             best = fmin(best, prospect_at(s, other, speedup).distortion);
         if (own.step == LW_NONE || own.distortion > leniency * best)
             continue;
+        const lw_path_step *step = &s->paths[size].steps[own.step];
+        const lw_trial *better = find_better(tuner, fmax(speedup, 1 / step->time), own.distortion);
+        if (better && better->size == LW_NONE && own.distortion < FLT_MAX) {
+            *least_loss = fmin(*least_loss, lw_optimistic_loss(&better->evaluation));
+            continue;
+        }
         if (!find_trial(tuner, size, own.step)) {
-            const lw_path_step *step = &s->paths[size].steps[own.step];
             lw_trial trial = {.size = size,
                               .step = own.step,
                               .predicted_time = step->time,
@@ -195,9 +114,10 @@ static lw_status try_speedup(search *s, double speedup, double leniency, double 
             const lw_status status = run_trial(s, &trial);
             lw_pool_release(&trial.pool);
             LW_TRY(status);
+            lw_reserve_time_for_finalists(tuner);
         }
         const lw_trial *trial = find_trial(tuner, size, own.step);
-        *least_loss = fmin(*least_loss, trial ? optimistic_loss(trial) : INFINITY);
+        *least_loss = fmin(*least_loss, trial ? lw_optimistic_loss(&trial->evaluation) : INFINITY);
     }
     return LW_OK;
 }
@@ -223,7 +143,7 @@ static lw_status climb(search *s)
                             : loss > max_loss && (is_first || ceiling - level <= stride))
                 ceiling = level;
             const double done = (double)++tried / LW_MIN(ceiling + WIDEST_STRIDE, 48);
-            tuner->share = fmax(tuner->share, first_share + (0.9 - first_share) * fmin(done, 1));
+            tuner->share = fmax(tuner->share, first_share + (1 - first_share) * fmin(done, 1));
         }
     }
     return LW_OK;
@@ -237,5 +157,6 @@ lw_status lw_search(lw_tuner *tuner, lw_error *err)
         return lw_out_of_memory(err);
     for (size_t size = 0; size < tuner->size_count; size++)
         LW_TRY(lw_predict_path(tuner, size, pool, &s.paths[size], err));
+    lw_reserve_time_for_finalists(tuner);
     return climb(&s);
 }

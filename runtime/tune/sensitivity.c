@@ -11,16 +11,6 @@
 #include "runtime/tune/tuner.h"
 #include "sched/host_memory.h"
 
-lw_unit_range lw_sensitivity_units(const lw_tuner *tuner)
-{
-    const double seconds = 0.1;
-    const size_t fewest = tuner->tuning.evaluator.outputs->measure == LW_BY_TOP1 ? 48 : 4;
-    const size_t most = 256;
-    const size_t affordable = (size_t)fmin(seconds / tuner->unit_seconds, (double)most);
-    const size_t units = lw_round_up(LW_MAX(affordable, fewest), tuner->tuning.step);
-    return (lw_unit_range){tuner->choosing.first, LW_MIN(units, tuner->choosing.count)};
-}
-
 /* A select or a join goes with the layer that it feeds, and any other node with the one before it.
  */
 static size_t owner_of(const lw_network *network, const lw_graph *graph, size_t node)
@@ -36,7 +26,7 @@ lw_status lw_measure_sensitivity(lw_tuner *tuner, const lw_variant_plan *variant
                                  double *distortion, lw_error *err)
 {
     lw_tuning_session *tuning = &tuner->tuning;
-    const lw_unit_range range = lw_sensitivity_units(tuner);
+    const lw_unit_range range = tuner->comparing;
     const lw_graph *graph = &variant->graph;
     const size_t steps = lw_ceil_div(range.count, tuning->step);
     lw_pool pool = {0};
@@ -48,7 +38,7 @@ lw_status lw_measure_sensitivity(lw_tuner *tuner, const lw_variant_plan *variant
                                     LW_MIN(tuning->step, range.count - i * tuning->step)};
         lw_tuning_evaluate_step(tuning, variant, step, seconds + i * graph->node_count);
     }
-    *distortion = lw_evaluator_finish(&tuning->evaluator).distortion;
+    *distortion = lw_evaluator_distortion(&tuning->evaluator);
 
     /* Medians, because an interruption falls on one node in one step. */
     double *column = seconds + steps * graph->node_count;
@@ -166,8 +156,7 @@ static lw_status rank_channels(analysis *s)
     const bool ranked = s->channel_scores &&
                         lw_design_build(&design, &pool, problem.algebra, op, problem.input, NULL,
                                         channels, &sample) &&
-                        (design.ridge == 0 ||
-                         lw_rank_channels(&pool, problem.algebra, op, &design, s->channel_scores));
+                        lw_rank_channels(problem.algebra, op, &design, s->channel_scores);
     lw_pool_release(&pool);
     return ranked ? LW_OK : lw_out_of_memory(s->err);
 }
@@ -179,8 +168,9 @@ static lw_status fit_option(analysis *s, lw_option *option, lw_pool *pool)
     const lw_fit **fit = &s->recipe.layers[s->layer].fit;
     lw_op op = s->op;
     op.knobs = option->setting.knobs;
-    const lw_fit_problem problem = problem_for(s, &op);
-    if (op.knobs.graph[LW_KNOB_SKIP] ? !problem.shortcut : !lw_can_refit(&op))
+    lw_fit_problem problem = problem_for(s, &op);
+    problem.rounder.backend = NULL; /* since the base is not rounded */
+    if (op.knobs.graph[LW_KNOB_SKIP] && !problem.shortcut)
         return LW_OK;
     if (op.knobs.graph[LW_KNOB_SKIP]) {
         *fit = lw_fit_shortcut(&problem, pool);
@@ -230,9 +220,66 @@ static lw_status measure_option(analysis *s, lw_option *option, lw_variant_plan 
         LW_TRY(fit_option(s, option, pool));
     LW_TRY(lw_variant_plan_build(&s->tuner->tuning, &s->recipe, variant, s->err));
     LW_TRY(lw_measure_sensitivity(s->tuner, variant, s->shares, &option->distortion, s->err));
-    option->distortion = fmax(option->distortion - s->base_distortion, 0);
-    LW_TRY(note_effects(s, variant, option));
-    return lw_tuner_add_option(s->tuner, *option, s->err);
+    option->distortion = fmax(option->distortion - s->base_distortion, 0.05 * s->base_distortion);
+    return note_effects(s, variant, option);
+}
+
+/* In the journal an option is its distortion, its number of effects, those, and its channels. */
+enum { OPTION_NUMBERS = 2, EFFECT_NUMBERS = 3 };
+
+static void note_option(analysis *s, uint64_t key, const lw_option *option)
+{
+    const lw_fit *fit = option->setting.fit;
+    const size_t channels = fit ? (size_t)fit->shape.dims[1] : 0;
+    const size_t count = OPTION_NUMBERS + EFFECT_NUMBERS * option->effect_count + channels;
+    double *const values = lw_pool_alloc(&s->scratch, count, sizeof *values);
+    if (!values)
+        return;
+    double *next = values;
+    *next++ = option->distortion;
+    *next++ = (double)option->effect_count;
+    for (size_t i = 0; i < option->effect_count; i++) {
+        *next++ = (double)option->effects[i].layer;
+        *next++ = option->effects[i].ratio;
+        *next++ = option->effects[i].removed;
+    }
+    for (size_t i = 0; i < channels; i++)
+        *next++ = fit->channels[i];
+    lw_journal_note(s->tuner->journal, key, values, count);
+}
+
+static bool recall_option(analysis *s, uint64_t key, lw_option *out)
+{
+    lw_pool *pool = &s->tuner->tuning.pool;
+    const size_t layers = s->tuner->tuning.network->layers;
+    const lw_numbers found = lw_journal_find(s->tuner->journal, key, &s->scratch);
+    if (found.count < OPTION_NUMBERS || found.values[1] > (double)layers + 1)
+        return false;
+    lw_option option = *out;
+    option.distortion = found.values[0];
+    option.effect_count = (size_t)found.values[1];
+    lw_fit fit = {.shape = lw_fit_shape(&s->op, &option.setting.knobs)};
+    const bool has_fit = option.effect_count > 0 && s->tuner->knobs & LW_TUNE_REFIT &&
+                         lw_drops_channels(&option.setting.knobs);
+    const size_t kept = has_fit ? (size_t)fit.shape.dims[1] : 0;
+    option.effects = lw_pool_alloc(pool, option.effect_count, sizeof *option.effects);
+    int32_t *channels = lw_pool_alloc(pool, kept, sizeof *channels);
+    bool fits = option.effects && channels &&
+                found.count == OPTION_NUMBERS + EFFECT_NUMBERS * option.effect_count + kept;
+    const double *next = found.values + OPTION_NUMBERS;
+    for (size_t i = 0; fits && i < option.effect_count; i++, next += EFFECT_NUMBERS)
+        option.effects[i] =
+            (lw_effect){(size_t)fmin(next[0], (double)layers), next[1], next[2] > 0};
+    for (size_t i = 0; fits && i < kept; i++) {
+        fits = next[i] < (double)s->op.conv.channels && (i == 0 || next[i] >= next[i - 1] + 1);
+        channels[i] = fits ? (int32_t)next[i] : 0;
+    }
+    fit.channels = channels;
+    option.setting.fit = has_fit ? lw_pool_copy(pool, &fit, 1, sizeof fit) : NULL;
+    fits &= !has_fit || option.setting.fit;
+    if (fits)
+        *out = option;
+    return fits;
 }
 
 static lw_status try_knobs(analysis *s, lw_knobs knobs)
@@ -245,11 +292,16 @@ static lw_status try_knobs(analysis *s, lw_knobs knobs)
     lw_pool pool = {0};
     lw_variant_plan variant = {0};
     s->recipe.layers[s->layer] = option.setting;
-    const lw_status status = measure_option(s, &option, &variant, &pool);
+    const uint64_t key = lw_tuner_key(s->tuner, "option", &s->recipe);
+    const bool is_known = recall_option(s, key, &option);
+    const lw_status status = is_known ? LW_OK : measure_option(s, &option, &variant, &pool);
+    if (status == LW_OK && !is_known)
+        note_option(s, key, &option);
     s->recipe.layers[s->layer] = base;
     lw_variant_plan_release(&variant);
     lw_pool_release(&pool);
-    return status;
+    LW_TRY(status);
+    return option.effect_count > 0 ? lw_tuner_add_option(s->tuner, option, s->err) : LW_OK;
 }
 
 /* Likeliest first, like a graph knob's candidates. */
@@ -283,6 +335,8 @@ static lw_status try_graph_candidate(analysis *s, size_t knob, size_t rank)
     lw_knobs knobs = {0};
     const int number = knobs.graph[knob] = info->candidates[rank];
     bool is_new = number != 0 && s->tuner->knobs & (unsigned)LW_TUNE_GRAPH_KNOB << knob;
+    /* Without whole heads, the attention would not shrink. */
+    is_new &= knob != LW_KNOB_KEEP || op->conv.head_width == 0;
     for (size_t i = 0; is_new && info->effect && i <= rank; i++) /* the last is the exact op */
         is_new = info->effect(op, number) != info->effect(op, i < rank ? info->candidates[i] : 0);
     return is_new ? try_knobs(s, knobs) : LW_OK;
@@ -340,11 +394,12 @@ static lw_status analyse_all(analysis *s)
     for (size_t i = 0; i < graph->node_count && lw_tuner_keep_going(tuner); i++) {
         s->node = &graph->nodes[i];
         s->layer = lw_layer_of(s->node);
-        if (s->layer != LW_NONE && s->node->op.kind == LW_OP_CONV) {
-            tuner->share = first_share + (0.4 - first_share) * done;
-            done += 1 / (double)network->layers;
-            LW_TRY(analyse_layer(s, start + allowed * done));
+        if (s->layer != LW_NONE) {
+            tuner->share = first_share + (0.45 - first_share) * done;
+            done += 0.7 * s->base_shares[s->layer] + 0.3 / (double)network->layers;
         }
+        if (s->layer != LW_NONE && s->node->op.kind == LW_OP_CONV)
+            LW_TRY(analyse_layer(s, start + allowed * done));
         if (refits)
             LW_TRY(lw_stepper_advance(&tuner->refitter.teacher, s->err));
         s->channel_scores = NULL;

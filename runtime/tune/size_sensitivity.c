@@ -1,9 +1,12 @@
 /*
- * Sensitivity analysis of input sizes and precisions. A precision is timed on all layers at once,
+ * Sensitivity analysis of sizes and precisions. A precision is timed on all layers at once,
  * because integer layers pass quantised values to each other. It is timed at every size, because
  * the best algorithm depends on the size.
  */
 #include <math.h>
+// clang-format off: DBG
+#include <stdlib.h> // DBG
+// clang-format on: DBG
 #include <string.h>
 
 #include "base/arith.h"
@@ -26,49 +29,105 @@ static bool keep_going(const analysis *s)
 
 static lw_status measure_distortion(analysis *s, double *distortion)
 {
+    const uint64_t key = lw_tuner_key(s->tuner, "distortion", &s->recipe);
+    if (lw_tuner_recall(s->tuner, key, distortion, 1))
+        return LW_OK;
     lw_variant_plan variant;
     lw_status status = lw_variant_plan_build(&s->tuner->tuning, &s->recipe, &variant, s->err);
     if (status == LW_OK)
         status = lw_measure_sensitivity(s->tuner, &variant, s->shares, distortion, s->err);
+    if (status == LW_OK)
+        lw_journal_note(s->tuner->journal, key, distortion, 1);
     lw_variant_plan_release(&variant);
     return status;
 }
 
-/* `variants` gets one for each precision in use, in their order, and `distortions` for each
- * precision.
- */
-static lw_status time_precisions(analysis *s, lw_size_option *size, lw_variant_plan *variants,
-                                 double *distortions)
+static size_t count_merging_layers(const lw_graph *graph)
+{
+    size_t count = 0;
+    for (const lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        count += node->site && lw_can_merge_after(graph, node);
+    return count;
+}
+
+lw_status lw_set_size(const lw_tuner *tuner, const lw_size_option *size, lw_recipe *recipe,
+                      lw_error *err)
+{
+    const lw_graph *graph = NULL;
+    LW_TRY(lw_network_graph(tuner->tuning.network, size->input, &graph, err));
+    const size_t blocks = count_merging_layers(graph);
+    recipe->input = size->input;
+    for (const lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (!node->site || !lw_can_merge_after(graph, node))
+            continue;
+        int *knobs = recipe->layers[lw_layer_of(node)].knobs.graph;
+        const double tokens = (double)lw_shape_span(&node->op.output.shape, 0, 3);
+        knobs[LW_KNOB_MERGE] =
+            knobs[LW_KNOB_SKIP] ? 0
+                                : (int)lround(tokens * size->merged_percent / 100 / (double)blocks);
+    }
+    return LW_OK;
+}
+
+/* `results` has a row for each precision: the times, and then the distortion. */
+static lw_status time_precisions(analysis *s, lw_variant_plan *variants, double *results)
 {
     lw_tuning_session *tuning = &s->tuner->tuning;
     const size_t slots = tuning->network->layers + 1;
+    double *rows[LW_PRECISIONS];
     size_t count = 0;
-    s->recipe.input = size->input;
     for (lw_precision p = LW_FP32; p < LW_PRECISIONS; p++) {
         if (!lw_tunes_precision(s->tuner, p))
             continue;
-        size->times[p] = lw_pool_alloc(&tuning->pool, slots, sizeof(double));
-        if (!size->times[p])
-            return lw_out_of_memory(s->err);
+        double *row = rows[count] = results + p * (slots + 1);
         lw_set_precision_throughout(tuning->network, &s->recipe, p);
         LW_TRY(lw_variant_plan_build(tuning, &s->recipe, &variants[count], s->err));
-        LW_TRY(lw_measure_sensitivity(s->tuner, &variants[count++], size->times[p], &distortions[p],
-                                      s->err));
+        LW_TRY(lw_measure_sensitivity(s->tuner, &variants[count++], row, &row[slots], s->err));
     }
     lw_set_precision_throughout(tuning->network, &s->recipe, LW_FP32);
-    size->distortion = distortions[LW_FP32];
 
     lw_timing timings[1 + LW_PRECISIONS];
     LW_TRY(lw_tuning_time(tuning, &tuning->baseline, variants, count,
-                          fmin(0.7, (s->end - lw_now()) / 10), timings, s->err));
-    if (size == s->tuner->sizes)
+                          fmin(1, (s->end - lw_now()) / 10), timings, s->err));
+    if (s->tuner->size_count == 0)
         timings[1].speedup = 1;
-    for (size_t p = 0, timed = 0; p < LW_PRECISIONS; p++) {
-        timed += size->times[p] != NULL;
-        for (size_t slot = 0; size->times[p] && slot < slots; slot++)
-            size->times[p][slot] /= timings[timed].speedup;
-    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t slot = 0; slot < slots; slot++)
+            rows[i][slot] /= timings[i + 1].speedup;
     return LW_OK;
+}
+
+static lw_status add_size(analysis *s, lw_size_option size)
+{
+    lw_tuner *tuner = s->tuner;
+    const size_t slots = tuner->tuning.network->layers + 1;
+    const size_t count = LW_PRECISIONS * (slots + 1);
+    double *results = lw_pool_alloc(&tuner->tuning.pool, count, sizeof *results);
+    tuner->sizes = lw_pool_grow(&tuner->tuning.pool, tuner->sizes, tuner->size_count, sizeof size);
+    if (!results || !tuner->sizes)
+        return lw_out_of_memory(s->err);
+    LW_TRY(lw_set_size(tuner, &size, &s->recipe, s->err));
+    const uint64_t key = lw_tuner_key(tuner, "size", &s->recipe);
+    if (!lw_tuner_recall(tuner, key, results, count)) {
+        lw_variant_plan variants[LW_PRECISIONS] = {0};
+        const lw_status status = time_precisions(s, variants, results);
+        for (size_t i = 0; i < LW_PRECISIONS; i++)
+            lw_variant_plan_release(&variants[i]);
+        LW_TRY(status);
+        lw_journal_note(tuner->journal, key, results, count);
+    }
+    for (lw_precision p = LW_FP32; p < LW_PRECISIONS; p++)
+        size.times[p] = lw_tunes_precision(tuner, p) ? results + p * (slots + 1) : NULL;
+    size.distortion = results[slots];
+    // clang-format off: DBG
+    if (getenv("DBG"))
+        fprintf(stderr, "%.1f size %d crop %d merge %d dist %.4g int8 %.4g\n",
+                lw_now() - tuner->tuning.started, size.input.height, size.input.crop,
+                size.merged_percent, size.distortion,
+                results[LW_INT8 * (slots + 1) + slots]); // DBG
+                                                         // clang-format on: DBG
+    tuner->sizes[tuner->size_count++] = size;
+    return lw_set_size(tuner, tuner->sizes, &s->recipe, s->err);
 }
 
 static bool runs_in(const lw_variant_plan *variant, size_t layer, lw_precision precision)
@@ -76,9 +135,7 @@ static bool runs_in(const lw_variant_plan *variant, size_t layer, lw_precision p
     const lw_node *node = lw_layer_node(&variant->graph, layer);
     if (!node)
         return false;
-    const size_t index = (size_t)(node - variant->graph.nodes);
-    const lw_step *step = lw_plan_step_of(variant->plan, index);
-    const lw_choice choice = step->kernel->choices[index - step->source_node];
+    const lw_choice choice = lw_choice_of(variant, node);
     return precision ==
            (choice.precision == LW_INT8 && choice.is_full_range ? LW_FULL_INT8 : choice.precision);
 }
@@ -88,10 +145,11 @@ static bool runs_in(const lw_variant_plan *variant, size_t layer, lw_precision p
  * precision does harm on the whole network. Other layers get the option too, since they may use it
  * once they have fewer channels.
  */
-static lw_status add_precision_options(analysis *s, lw_precision precision,
-                                       const lw_variant_plan *variant, double distortion)
+static lw_status add_precision_options(analysis *s, lw_precision precision)
 {
     const lw_network *network = s->tuner->tuning.network;
+    const lw_variant_plan *variant = &s->tuner->uniform[precision];
+    const double distortion = s->tuner->sizes->times[precision][network->layers + 1];
     for (size_t layer = 0; layer < network->layers; layer++) {
         lw_option option = {
             .layer = layer, .is_precision = true, .setting.knobs.precision = precision};
@@ -106,24 +164,6 @@ static lw_status add_precision_options(analysis *s, lw_precision precision,
         LW_TRY(lw_tuner_add_option(s->tuner, option, s->err));
     }
     return LW_OK;
-}
-
-static lw_status add_size(analysis *s, lw_input_size input)
-{
-    lw_tuner *tuner = s->tuner;
-    lw_size_option *size = &tuner->sizes[tuner->size_count++];
-    lw_variant_plan variants[LW_PRECISIONS] = {0};
-    double distortions[LW_PRECISIONS] = {0};
-    size->input = input;
-    lw_status status = time_precisions(s, size, variants, distortions);
-    const lw_variant_plan *variant = variants;
-    for (lw_precision p = LW_FP16; status == LW_OK && size == tuner->sizes && p < LW_PRECISIONS;
-         p++)
-        if (size->times[p])
-            status = add_precision_options(s, p, ++variant, distortions[p]);
-    for (size_t i = 0; i < LW_PRECISIONS; i++)
-        lw_variant_plan_release(&variants[i]);
-    return status;
 }
 
 /* Sides shrink in multiples of the network's stride, unless that leaves too few sizes. */
@@ -141,60 +181,85 @@ static int shrink_side(const lw_graph *graph, int64_t side, int axis, int eighth
     return (int)(LW_MAX(llround((double)(side * eighths) / (double)(8 * step)), 1) * step);
 }
 
-/* Cropping loses the border and scaling the detail. Which does less harm depends on the network. */
+/*
+ * Cropping loses the border and scaling the detail. Which does less harm depends on the network,
+ * but a detector must see everything. The crop stays 0 if the model cannot take this size.
+ */
 static lw_status choose_crop(analysis *s, lw_input_size *input, int64_t side)
 {
     lw_network *network = s->tuner->tuning.network;
     const int unscaled = (int)lround(100.0 * input->height / (double)side);
-    const int crops[] = {unscaled, (unscaled + 101) / 2, 100};
+    const int crops[] = {100, (unscaled + 101) / 2, unscaled};
     double least = INFINITY;
     s->recipe.input = *input;
-    for (size_t i = 0; i < LW_COUNT(crops) && keep_going(s); i++) {
+    for (size_t i = 0; i < (input->boxes ? 1 : LW_COUNT(crops)) && keep_going(s); i++) {
         const lw_graph *graph = NULL;
         double distortion = 0;
         s->recipe.input.crop = LW_MAX(crops[i], 1);
         if (lw_network_graph(network, s->recipe.input, &graph, NULL) != LW_OK)
-            return LW_OK;
+            break;
         LW_TRY(measure_distortion(s, &distortion));
-        input->crop = distortion < least ? s->recipe.input.crop : input->crop;
-        least = fmin(least, distortion);
+        if (!(distortion < least))
+            break;
+        input->crop = s->recipe.input.crop;
+        least = distortion;
     }
+    s->recipe.input = (lw_input_size){0};
     return LW_OK;
 }
 
-static lw_status add_smaller_sizes(analysis *s)
+static lw_status add_merged_sizes(analysis *s, lw_input_size input, int first_percent,
+                                  int last_percent)
 {
-    const lw_graph *graph = &s->tuner->tuning.network->graph;
+    const bool merges = s->tuner->knobs & LW_TUNE_TOKENS && !s->tuner->tuning.gpu &&
+                        count_merging_layers(&s->tuner->tuning.network->graph) > 0;
+    for (int percent = first_percent; merges && percent <= last_percent && keep_going(s);
+         percent += 25)
+        LW_TRY(add_size(s, (lw_size_option){input, .merged_percent = percent}));
+    return LW_OK;
+}
+
+static lw_status add_smaller_inputs(analysis *s)
+{
+    const lw_tuning_session *tuning = &s->tuner->tuning;
+    const lw_graph *graph = &tuning->network->graph;
     lw_image_input image;
-    if (!(s->tuner->knobs & LW_TUNE_INPUT) ||
-        !lw_find_image_input(s->tuner->tuning.network, &image))
+    if (!(s->tuner->knobs & LW_TUNE_INPUT) || !lw_find_image_input(tuning->network, &image))
         return LW_OK;
     int64_t last_height = image.height;
     for (int eighths = 7; eighths >= 4; eighths--) {
         lw_input_size input = {shrink_side(graph, image.height, 1, eighths),
-                               shrink_side(graph, image.width, 2, eighths), 0};
+                               shrink_side(graph, image.width, 2, eighths), 0,
+                               lw_box_layout_of(tuning->evaluator.setup.outputs)};
         if (input.height >= last_height)
             continue;
         last_height = input.height;
         LW_TRY(choose_crop(s, &input, image.height));
         if (input.crop)
-            LW_TRY(add_size(s, input));
+            LW_TRY(add_size(s, (lw_size_option){.input = input}));
+        if (input.crop && eighths >= 6)
+            LW_TRY(add_merged_sizes(s, input, 50, 50));
     }
     return LW_OK;
 }
 
 lw_status lw_analyse_sizes_and_precisions(lw_tuner *tuner, lw_error *err)
 {
-    const size_t most_sizes = 5;
     lw_pool *pool = &tuner->tuning.pool;
+    const double start = lw_now();
     analysis s = {.tuner = tuner,
                   .shares = lw_pool_alloc(pool, tuner->tuning.network->layers + 1, sizeof(double)),
-                  .end = lw_now() + (tuner->search_end - lw_now()) / 3,
+                  .end = start + (tuner->search_end - start) / 2,
                   .err = err};
-    tuner->sizes = lw_pool_alloc(pool, most_sizes, sizeof *tuner->sizes);
-    if (!s.shares || !tuner->sizes || !lw_recipe_create(&s.recipe, pool, tuner->tuning.network))
+    if (!s.shares || !lw_recipe_create(&s.recipe, pool, tuner->tuning.network))
         return lw_out_of_memory(err);
-    LW_TRY(add_size(&s, (lw_input_size){0}));
+    LW_TRY(add_size(&s, (lw_size_option){0}));
+    LW_TRY(add_merged_sizes(&s, (lw_input_size){0}, 25, 100));
+    LW_TRY(add_smaller_inputs(&s));
     tuner->share = 0.05;
-    return add_smaller_sizes(&s);
+    s.end = start + (tuner->search_end - start) / 3;
+    for (lw_precision p = LW_FP16; p < LW_PRECISIONS; p++)
+        if (tuner->uniform[p].plan)
+            LW_TRY(add_precision_options(&s, p));
+    return LW_OK;
 }

@@ -1,10 +1,13 @@
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/arith.h"
+#include "base/hash.h"
 #include "base/options.h"
+#include "base/tensor.h"
 #include "base/timing.h"
+#include "leeway/leeway.h"
 #include "runtime/tune/output.h"
 #include "runtime/tune/tuner.h"
 
@@ -50,109 +53,76 @@ lw_status lw_tune_check(const lw_tune_options *options, lw_error *err)
         return lw_fail(err, LW_INVALID, "a loss of %g points cannot be aimed at", all.max_loss);
     if (!(all.time_limit >= 0))
         return lw_fail(err, LW_INVALID, "a time limit of %g s is not a time", all.time_limit);
-    LW_TRY(lw_measure_named(all.measure, &(lw_measure){0}, err));
-    return parse_knobs(all.knobs, &(unsigned){0}, err);
-}
-
-bool lw_tuner_keep_going(lw_tuner *tuner)
-{
-    return lw_tuning_keep_going(&tuner->tuning, tuner->stage, tuner->share) &&
-           lw_now() < tuner->search_end;
-}
-
-static bool keep_going_refitting(void *tuner)
-{
-    return lw_tuner_keep_going(tuner);
-}
-
-/* Two networks are held at once, each with a few of its largest values. */
-static size_t units_that_fit_memory(const lw_graph *graph)
-{
-    const size_t budget = (size_t)3 << 29;
-    const size_t values_held = 6;
-    size_t largest = 1;
-    for (size_t i = 0; i < graph->value_count; i++)
-        largest = LW_MAX(largest, graph->values[i].data ? 1 : lw_value_bytes(&graph->values[i]));
-    return LW_MAX(budget / (values_held * largest), 1);
-}
-
-/*
- * Fitting and searching need few samples. The reported loss is a proportion, and gets all the rest.
- */
-static lw_status split_samples(lw_tuner *tuner, lw_error *err)
-{
-    const size_t most_for_fitting = 400;
-    const size_t most_for_choosing = 400;
-    lw_tuning_session *tuning = &tuner->tuning;
-    const size_t units = tuning->samples.units;
-    if (units < 4)
-        return lw_fail(err, LW_INVALID,
-                       "tuning needs separate samples to fit, to choose and to report on, so at "
-                       "least %zu and better some thousands, not %zu",
-                       4 * tuning->network->granule, units * tuning->network->granule);
-    size_t fitting =
-        LW_MIN(LW_MIN(units / 4, most_for_fitting), units_that_fit_memory(&tuning->network->graph));
-    fitting = tuner->knobs & LW_TUNE_REFIT ? fitting : 0;
-    tuner->choosing = (lw_unit_range){fitting, LW_MIN(units / 4, most_for_choosing)};
-    tuner->reporting.first = fitting + tuner->choosing.count;
-    tuner->reporting.count = units - tuner->reporting.first;
-    return lw_refitter_start(&tuner->refitter, tuning, (lw_unit_range){0, fitting},
-                             keep_going_refitting, tuner, err);
-}
-
-static void shorten(size_t *count, double affordable, size_t fewest)
-{
-    if (*count > 0 && affordable < (double)*count)
-        *count = LW_MIN(LW_MAX((size_t)affordable, fewest), *count);
-}
-
-/* Reserves time for the final measurement, and uses fewer samples if a pass would take too long. */
-static void divide_time(lw_tuner *tuner)
-{
-    const lw_tuning_session *tuning = &tuner->tuning;
-    const double limit = tuning->options.time_limit;
-    tuner->search_end = INFINITY;
-    if (limit == 0)
-        return;
-    const double units = limit / tuner->unit_seconds;
-    shorten(&tuner->refitter.range.count, units / 150, 8);
-    shorten(&tuner->choosing.count, units / 100, 16);
-    shorten(&tuner->reporting.count, units / 25, 32);
-    const double reporting =
-        fmin(1.2 * lw_reporting_seconds(tuner, LW_MOST_FINALISTS), 0.4 * limit);
-    tuner->search_end = tuning->started + limit - reporting;
-}
-
-static lw_status meet_baseline(lw_tuner *tuner, lw_error *err)
-{
-    lw_tuning_session *tuning = &tuner->tuning;
-    lw_recipe exact;
-    if (!lw_recipe_create(&exact, &tuning->pool, tuning->network))
-        return lw_out_of_memory(err);
-    LW_TRY(lw_variant_plan_build(tuning, &exact, &tuning->baseline, err));
-    const lw_unit_range few = {tuner->choosing.first, LW_MIN(tuning->step, tuner->choosing.count)};
-    tuner->unit_seconds = INFINITY;
-    for (int turn = 0; turn < 2; turn++) {
-        const double start = lw_now();
-        lw_tuning_record(tuning, few);
-        tuner->unit_seconds = fmin(tuner->unit_seconds, (lw_now() - start) / (double)few.count);
-    }
-    divide_time(tuner);
-    lw_tuning_record(tuning, tuner->choosing);
-    lw_tuning_calibrate(tuning, tuner->choosing, tuner->reporting.count);
+    LW_TRY(lw_check_measures(all.measure, err));
+    unsigned knobs = 0;
+    LW_TRY(parse_knobs(all.knobs, &knobs, err));
+    if (all.sibling_count > 0 && knobs == LW_TUNE_HPVM)
+        return lw_fail(err, LW_INVALID, "a file for HPVM's own runtime cannot have siblings");
     return LW_OK;
 }
 
-static lw_status search(lw_tuner *tuner, lw_error *err)
+static uint64_t hash_tensor(uint64_t hash, const lw_tensor *tensor)
 {
-    tuner->stage = "measuring each knob";
-    LW_TRY(lw_try_uniform_precisions(tuner, err));
-    if (lw_tuner_keep_going(tuner))
-        LW_TRY(lw_analyse_sizes_and_precisions(tuner, err));
-    if (lw_tuner_keep_going(tuner))
-        LW_TRY(lw_analyse_layers(tuner, err));
-    tuner->stage = "trying combinations";
-    return lw_tuner_keep_going(tuner) ? lw_search(tuner, err) : LW_OK;
+    return tensor && tensor->data
+               ? lw_hash_bytes(hash, tensor->data,
+                               lw_shape_count(&tensor->shape) * lw_dtype_size(tensor->dtype))
+               : hash;
+}
+
+/* All that a journal's results depend on. The limits on time and loss may change. */
+static lw_status hash_job(lw_tuner *tuner, uint64_t *out, lw_error *err)
+{
+    lw_tuning_session *tuning = &tuner->tuning;
+    const lw_tune_options *o = &tuning->options;
+    lw_error text;
+    lw_error_set(&text, "%s %s %d %zu %d %u %llu %s", lw_version(),
+                 tuning->session->first.planner.backend->name, tuning->gpu != NULL,
+                 tuning->network->batch, tuning->session->info.threads, tuner->knobs,
+                 (unsigned long long)o->seed, o->measure ? o->measure : "");
+    *out = hash_tensor(lw_hash_bytes(LW_HASH_START, text.message, strlen(text.message)), o->labels);
+    for (size_t i = 0; i < tuning->network->graph.input_count; i++)
+        *out = hash_tensor(*out, o->inputs && o->inputs[i].data ? &o->inputs[i]
+                                                                : &tuning->samples.tensors[i]);
+    for (size_t i = 0; i <= o->sibling_count; i++) {
+        lw_model_tie tie;
+        LW_TRY(lw_tie_to_model(i > 0 ? o->siblings[i - 1] : tuning->network->model, &tuning->pool,
+                               &tie, err));
+        *out = lw_hash_bytes(*out, tie.fingerprint, strlen(tie.fingerprint));
+        *out = lw_hash_bytes(*out, tie.layer_order,
+                             tie.layer_order ? tie.layer_count * sizeof(size_t) : 0);
+    }
+    return LW_OK;
+}
+
+/* Everything that can be refused is, before the work starts and before a journal is replaced. */
+static lw_status prepare(lw_tuner *tuner, const char *path, lw_error *err)
+{
+    lw_tuning_session *tuning = &tuner->tuning;
+    const lw_tune_options *options = &tuning->options;
+    LW_TRY(parse_knobs(options->knobs, &tuner->knobs, err));
+    LW_TRY(lw_output_check(path, tuning->network->model, NULL, tuner->knobs & LW_TUNE_REFIT, err));
+    for (size_t i = 0; i < options->sibling_count; i++) {
+        LW_TRY(lw_output_name_sibling(path, options->siblings[i], &tuning->pool,
+                                      &(const char *){NULL}, err));
+        LW_TRY(
+            lw_network_sibling(tuning->network, options->siblings[i], &(lw_network *){NULL}, err));
+    }
+    uint64_t job = 0;
+    LW_TRY(hash_job(tuner, &job, err));
+    LW_TRY(lw_journal_open(tuner->journal, path, job, options->resumes, err));
+    if (options->resumes && !tuner->journal->records)
+        lw_notify(&tuning->session->control.notices,
+                  "there is nothing to resume, so tuning starts afresh");
+    return lw_tuner_start(tuner, NULL, err);
+}
+
+/* Time is reserved for the final measurement. */
+static double search_end(const lw_tuner *tuner)
+{
+    const double limit = tuner->tuning.options.time_limit;
+    const double reporting =
+        1.2 * lw_reporting_seconds(tuner, LW_MOST_FINALISTS, 0.45 * LW_MOST_FINALISTS);
+    return limit > 0 ? tuner->tuning.started + limit - fmin(reporting, 0.45 * limit) : INFINITY;
 }
 
 /* An interrupted search must not replace the file at `path`, which may hold a complete one. */
@@ -174,27 +144,23 @@ static lw_status write_beside(lw_tuner *tuner, const lw_tuned_front *front, cons
 static lw_status tune(lw_tuner *tuner, const char *path, lw_config_file **out, lw_error *err)
 {
     lw_tuning_session *tuning = &tuner->tuning;
-    LW_TRY(parse_knobs(tuning->options.knobs, &tuner->knobs, err));
-    if (tuning->network->layers == 0)
-        return lw_fail(err, LW_INVALID, "%s has no convolution or product to tune",
-                       lw_model_describe(tuning->network->model)->path);
-    LW_TRY(lw_output_check(path, tuning->network->model, NULL, tuner->knobs & LW_TUNE_REFIT, err));
-    LW_TRY(split_samples(tuner, err));
-    LW_TRY(meet_baseline(tuner, err));
-    LW_TRY(search(tuner, err));
+    LW_TRY(prepare(tuner, path, err));
+    const double end = search_end(tuner);
+    LW_TRY(lw_search_siblings(tuner, tuning->samples.tensors, end, err));
+    LW_TRY(lw_tuner_search(tuner, end, err));
     const bool is_partial = tuning->interrupted;
     if (is_partial)
         lw_notify(&tuning->session->control.notices,
-                  "interrupted; measuring the best front so far");
-    else if (lw_now() > tuner->search_end)
+                  "interrupted; measuring the best front so far. The search can be resumed");
+    else if (tuner->is_cut_short)
         lw_notify(&tuning->session->control.notices,
-                  "the time limit of %g s ended the search; a longer one may find more",
+                  "the time limit of %g s ended the search; resuming it may find more",
                   tuning->options.time_limit);
-    lw_refitter_release(&tuner->refitter);
 
     lw_tuned_front front;
     LW_TRY(lw_measure_finalists(tuner, &front, err));
     LW_TRY(lw_tuning_outcome(tuning, err));
+    lw_tuning_warn_if_starved(tuning);
     if (is_partial && lw_output_would_replace(path))
         return write_beside(tuner, &front, path, err);
     if (front.count == 1)
@@ -212,14 +178,13 @@ lw_status lw_tune(const lw_model *model, const lw_tensor *samples, size_t input_
     lw_tune_options merged = LW_TUNE_OPTIONS_INIT;
     LW_TRY(lw_options_merge(&merged, options, err));
     LW_TRY(lw_tune_check(&merged, err));
-    lw_tuner tuner = {0};
+    lw_journal journal = {0};
+    lw_tuner tuner = {.journal = &journal, .span = 0.9};
     lw_status status = lw_tuning_open(&tuner.tuning, model, samples, input_count, &merged, err);
     if (status == LW_OK)
         status = tune(&tuner, path, out, err);
-    for (size_t i = 0; i < tuner.trial_count; i++)
-        lw_pool_release(&tuner.trials[i].pool);
-    lw_refitter_release(&tuner.refitter);
-    lw_variant_plan_release(&tuner.base);
-    lw_tuning_close(&tuner.tuning);
+    const bool is_complete = status == LW_OK && !tuner.is_cut_short && !tuner.tuning.interrupted;
+    lw_journal_close(&journal, is_complete || (!tuner.stage && !journal.records));
+    lw_tuner_release(&tuner);
     return status;
 }

@@ -6,6 +6,7 @@
 
 typedef struct writing {
     lw_tuner *tuner;
+    const char *path;
     lw_config_file file;
     lw_stored_fit *fits;
     size_t fit_count;
@@ -14,9 +15,8 @@ typedef struct writing {
 } writing;
 
 /* The lines of the model's emitted program, or if it can have none, one for each layer. */
-static lw_status list_ops(writing *w, lw_config *exact)
+static lw_status list_ops(writing *w, const lw_network *network, lw_config *exact)
 {
-    const lw_network *network = w->tuner->tuning.network;
     const lw_shape *input = &network->graph.inputs->shape;
     if (lw_emitted_config(network->model, input, &w->file.pool, exact, NULL) == LW_OK &&
         lw_config_lines_up(network, exact))
@@ -36,7 +36,7 @@ static lw_status number_fit(writing *w, const lw_site *site, const lw_fit *fit, 
 {
     *number = 1;
     for (const lw_stored_fit *stored = w->fits; stored < w->fits + w->fit_count; stored++) {
-        if (stored->site != site)
+        if (stored->site->kind != site->kind || stored->site->index != site->index)
             continue;
         if (lw_fit_equal(stored->fit, fit))
             return LW_OK;
@@ -49,17 +49,47 @@ static lw_status number_fit(writing *w, const lw_site *site, const lw_fit *fit, 
     return LW_OK;
 }
 
-static lw_status add_block(writing *w, const lw_config *exact, const lw_finalist *finalist)
+/* A block without knobs for one model, which the blocks of its configs copy. */
+typedef struct pattern {
+    const lw_network *network;
+    lw_config block;
+} pattern;
+
+static lw_status make_pattern(writing *w, const lw_model *model, pattern *out)
 {
-    const lw_network *network = w->tuner->tuning.network;
-    char name[32];
-    snprintf(name, sizeof name, "conf%zu", w->file.count);
-    lw_config *config = &w->file.configs[w->file.count++];
-    *config = *exact;
-    config->point = finalist->point;
-    config->point.name = lw_pool_string(&w->file.pool, finalist->recipe ? name : "exact");
-    config->ops = lw_pool_copy(&w->file.pool, exact->ops, exact->op_count, sizeof *exact->ops);
-    if (!config->point.name || !config->ops)
+    lw_network *first = w->tuner->tuning.network;
+    lw_network *network = NULL;
+    LW_TRY(lw_network_sibling(first, model, &network, w->err));
+    *out = (pattern){.network = network};
+    LW_TRY(list_ops(w, network, &out->block));
+    for (size_t i = 0; i < out->block.op_count; i++)
+        out->block.ops[i].on_gpu = w->tuner->tuning.gpu != NULL;
+    if (network == first)
+        return LW_OK;
+    LW_TRY(lw_tie_to_model(model, &w->file.pool, &out->block.sibling.tie, w->err));
+    return lw_output_name_sibling(w->path, model, &w->file.pool, &out->block.sibling.name, w->err);
+}
+
+/* Configs that do the same kinds of thing get letters after the name. */
+static lw_status name_block(writing *w, lw_config *config)
+{
+    const lw_error stem = w->file.count > 0 ? lw_name_config(config) : (lw_error){"exact"};
+    lw_error name = stem;
+    for (char letter = 'b'; lw_config_find(&w->file, name.message); letter++)
+        lw_error_set(&name, "%s-%c", stem.message, letter);
+    config->point.name = lw_pool_string(&w->file.pool, name.message);
+    w->file.count++;
+    return config->point.name ? LW_OK : lw_out_of_memory(w->err);
+}
+
+static lw_status fill_block(writing *w, const pattern *exact, const lw_finalist *finalist,
+                            lw_config *config)
+{
+    const lw_network *network = exact->network;
+    *config = exact->block;
+    config->point = (lw_point){.speedup = finalist->speedup, .energy = finalist->energy};
+    config->ops = lw_pool_copy(&w->file.pool, config->ops, config->op_count, sizeof *config->ops);
+    if (!config->ops)
         return lw_out_of_memory(w->err);
     if (!finalist->recipe)
         return LW_OK;
@@ -75,23 +105,35 @@ static lw_status add_block(writing *w, const lw_config *exact, const lw_finalist
     return LW_OK;
 }
 
-static lw_status write_front(writing *w, const lw_tuned_front *front, const char *path,
-                             lw_config_file **out)
+static lw_status add_blocks(writing *w, const lw_tuned_front *front)
+{
+    pattern patterns[1 + LW_MOST_FINALISTS] = {0};
+    w->file.configs = lw_pool_alloc(&w->file.pool, front->count, sizeof *w->file.configs);
+    if (!w->file.configs)
+        return lw_out_of_memory(w->err);
+    for (size_t i = 0; i < front->count; i++) {
+        const lw_finalist *finalist = &front->points[i];
+        const lw_model *model =
+            finalist->recipe ? finalist->recipe->model : w->tuner->tuning.network->model;
+        pattern *own = patterns;
+        while (own->network && own->network->model != model)
+            own++;
+        if (!own->network)
+            LW_TRY(make_pattern(w, model, own));
+        LW_TRY(fill_block(w, own, finalist, &w->file.configs[i]));
+        lw_state_loss(&w->file.configs[i], front->baseline_accuracy, &finalist->evaluation);
+        LW_TRY(name_block(w, &w->file.configs[i]));
+    }
+    return LW_OK;
+}
+
+static lw_status write_front(writing *w, const lw_tuned_front *front, lw_config_file **out)
 {
     lw_config_file *file = &w->file;
-    lw_config exact;
-    LW_TRY(list_ops(w, &exact));
-    for (size_t i = 0; i < exact.op_count; i++)
-        exact.ops[i].on_gpu = w->tuner->tuning.gpu != NULL;
-    file->configs = lw_pool_alloc(&file->pool, front->count, sizeof *file->configs);
-    if (!file->configs)
-        return lw_out_of_memory(w->err);
-    for (size_t i = 0; i < front->count; i++)
-        LW_TRY(add_block(w, &exact, &front->points[i]));
-
+    LW_TRY(add_blocks(w, front));
     LW_TRY(lw_tie_to_model(w->tuner->tuning.network->model, &file->pool, &file->tie, w->err));
     lw_checksum checksum;
-    LW_TRY(lw_output_open(&w->output, path, w->err));
+    LW_TRY(lw_output_open(&w->output, w->path, w->err));
     if (w->fit_count > 0) {
         LW_TRY(lw_output_open_weights(&w->output, NULL, w->err));
         LW_TRY(lw_weights_write(w->output.weights.stream, file->tie.fingerprint, w->fits,
@@ -107,11 +149,12 @@ lw_status lw_write_front(lw_tuner *tuner, const lw_tuned_front *front, const cha
 {
     const lw_error method = lw_tuning_method(&tuner->tuning, tuner->reporting);
     writing w = {.tuner = tuner,
+                 .path = path,
                  .file = {.has_version = tuner->knobs != LW_TUNE_HPVM,
                           .baseline_ms = front->baseline_ms,
                           .method = method.message},
                  .err = err};
-    const lw_status status = write_front(&w, front, path, out);
+    const lw_status status = write_front(&w, front, out);
     lw_output_discard(&w.output);
     lw_pool_release(&w.file.pool);
     return status;

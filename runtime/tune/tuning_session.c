@@ -94,13 +94,6 @@ static lw_status allocate_outputs(lw_tuning_session *tuning, lw_error *err)
                   "the outputs are large, so only %zu of the samples are used",
                   kept * tuning->network->granule);
     }
-    for (lw_evaluated_output *o = tuning->evaluator.outputs;
-         o < tuning->evaluator.outputs + tuning->evaluator.count; o++) {
-        o->baseline = lw_pool_alloc(&tuning->pool, tuning->samples.units,
-                                    o->per_unit * o->size * sizeof(float));
-        if (!o->baseline)
-            return lw_out_of_memory(err);
-    }
     return LW_OK;
 }
 
@@ -108,22 +101,19 @@ lw_status lw_tuning_open(lw_tuning_session *tuning, const lw_model *model, const
                          size_t input_count, const lw_tune_options *options, lw_error *err)
 {
     *tuning = (lw_tuning_session){.options = *options, .started = lw_now()};
-    lw_measure measure = LW_BY_SHAPE;
-    LW_TRY(lw_measure_named(options->measure, &measure, err));
+    LW_TRY(lw_check_measures(options->measure, err));
     LW_TRY(open_session(tuning, model, samples, input_count, err));
     LW_TRY(start_untimed_threads(tuning, err));
     lw_monitor *monitor = tuning->session->control.sensors.monitor;
     tuning->meter = lw_monitor_await_power(monitor) ? lw_monitor_source(monitor) : NULL;
     LW_TRY(lw_samples_start(&tuning->samples, &tuning->pool, tuning->network, samples,
                             options->seed, err));
-    LW_TRY(lw_evaluator_start(&tuning->evaluator, &tuning->pool, tuning->network, measure,
-                              options->labels, err));
-    if (options->labels)
-        LW_TRY(lw_samples_order_labels(&tuning->samples, &tuning->pool, options->labels,
-                                       tuning->evaluator.outputs->classes,
-                                       &tuning->evaluator.labels, err));
     tuning->inputs = lw_samples_make_room(&tuning->samples, &tuning->pool, tuning->step);
-    return tuning->inputs ? allocate_outputs(tuning, err) : lw_out_of_memory(err);
+    LW_TRY(tuning->inputs ? allocate_outputs(tuning, err) : lw_out_of_memory(err));
+    return lw_evaluator_start(&tuning->evaluator,
+                              (lw_measure_setup){&tuning->pool, tuning->network, &tuning->samples,
+                                                 .options = &tuning->options},
+                              err);
 }
 
 void lw_tuning_close(lw_tuning_session *tuning)
@@ -137,6 +127,9 @@ void lw_tuning_close(lw_tuning_session *tuning)
 
 lw_status lw_tuning_outcome(const lw_tuning_session *tuning, lw_error *err)
 {
+    if (tuning->evaluator.bad_sample)
+        return lw_fail(err, LW_INVALID, "the measure of sample %zu is no number from -1 to 1",
+                       tuning->evaluator.bad_sample - 1);
     return lw_executor_outcome(&tuning->untimed, err);
 }
 
@@ -174,6 +167,13 @@ void lw_variant_plan_release(lw_variant_plan *variant)
     lw_pool_release(&variant->graph.pool);
 }
 
+lw_choice lw_choice_of(const lw_variant_plan *variant, const lw_node *node)
+{
+    const size_t index = (size_t)(node - variant->graph.nodes);
+    const lw_step *step = lw_plan_step_of(variant->plan, index);
+    return step->kernel->choices[index - step->source_node];
+}
+
 static void run_step(lw_tuning_session *tuning, const lw_variant_plan *variant, lw_unit_range range,
                      double *node_seconds)
 {
@@ -184,9 +184,13 @@ static void run_step(lw_tuning_session *tuning, const lw_variant_plan *variant, 
                         .units = range.count,
                         .node_seconds = node_seconds,
                         .noise_stream = tuning->options.seed + range.first};
+    tuning->running.wall -= lw_now();
+    tuning->running.cpu -= lw_thread_seconds();
     lw_executor_run(&tuning->untimed, &run);
-    for (size_t i = 0; i < tuning->evaluator.count; i++) {
-        const lw_evaluated_output *o = &tuning->evaluator.outputs[i];
+    tuning->running.cpu += lw_thread_seconds();
+    tuning->running.wall += lw_now();
+    for (size_t i = 0; i < tuning->evaluator.setup.output_count; i++) {
+        const lw_evaluated_output *o = &tuning->evaluator.setup.outputs[i];
         if (tuning->outputs[o->port] != tuning->scores[o->port])
             lw_convert(tuning->session->info.output_dtypes[o->port], tuning->outputs[o->port],
                        range.count * o->per_unit * o->size, LW_F32, tuning->scores[o->port]);
@@ -227,8 +231,8 @@ void lw_tuning_record(lw_tuning_session *tuning, lw_unit_range range)
     for (size_t done = 0; done < range.count; done += tuning->step) {
         const lw_unit_range step = step_from(tuning, range, done);
         run_step(tuning, &tuning->baseline, step, NULL);
-        for (size_t i = 0; i < tuning->evaluator.count; i++) {
-            const lw_evaluated_output *o = &tuning->evaluator.outputs[i];
+        for (size_t i = 0; i < tuning->evaluator.setup.output_count; i++) {
+            const lw_evaluated_output *o = &tuning->evaluator.setup.outputs[i];
             const size_t size = o->per_unit * o->size;
             memcpy(o->baseline + step.first * size, tuning->scores[o->port],
                    step.count * size * sizeof(float));
@@ -240,7 +244,7 @@ void lw_tuning_evaluate_step(lw_tuning_session *tuning, const lw_variant_plan *v
                              lw_unit_range range, double *node_seconds)
 {
     run_step(tuning, variant, range, node_seconds);
-    lw_evaluator_add(&tuning->evaluator, tuning->scores, range.first, range.count);
+    lw_evaluator_add(&tuning->evaluator, tuning->scores, range);
 }
 
 lw_evaluation lw_tuning_evaluate(lw_tuning_session *tuning, const lw_variant_plan *variant,
@@ -251,54 +255,54 @@ lw_evaluation lw_tuning_evaluate(lw_tuning_session *tuning, const lw_variant_pla
     return lw_evaluator_finish(&tuning->evaluator);
 }
 
-void lw_tuning_calibrate(lw_tuning_session *tuning, lw_unit_range range, size_t reported_units)
+lw_status lw_tuning_calibrate(lw_tuning_session *tuning, lw_unit_range range, size_t reported_units,
+                              lw_error *err)
 {
-    lw_evaluator_calibrate(&tuning->evaluator, range.first, range.count);
-    const lw_evaluator *evaluator = &tuning->evaluator;
-    const lw_evaluated_output *first = evaluator->outputs;
+    lw_error warning = {""};
+    LW_TRY(lw_evaluator_calibrate(&tuning->evaluator, range, &warning, err));
     const size_t samples = reported_units * tuning->network->granule;
-    const size_t enough = first->measure == LW_BY_TOP1 ? 1000 : 30;
+    const size_t enough = lw_evaluator_counts_decisions(&tuning->evaluator) ? 100 : 30;
     if (samples < enough)
-        lw_notify(&tuning->session->control.notices,
-                  "the samples are too few: losses are measured on %zu, and it takes about %zu to "
-                  "tell them to a point, so mind the intervals",
-                  samples, enough);
+        lw_notify(
+            &tuning->session->control.notices,
+            "the samples are too few: losses are measured on %zu, so their intervals are wide",
+            samples);
+    if (*warning.message)
+        lw_notify(&tuning->session->control.notices, "%s", warning.message);
+    return LW_OK;
+}
 
-    lw_error warning;
-    if (lw_accuracy_is_near_chance(&evaluator->accuracy, &warning))
-        lw_notify(&tuning->session->control.notices,
-                  "losses mean little, since without approximation %s", warning.message);
-    else if (!evaluator->labels && lw_is_by_classes(first) && range.count > 1 &&
-             lw_evaluator_majority_share(evaluator, range.first, range.count) > 0.98)
-        lw_notify(&tuning->session->control.notices,
-                  "the baseline gives nearly everything the same class, so agreement means little; "
-                  "check the input's scale and layout, or measure by 'error'");
+void lw_tuning_warn_if_starved(const lw_tuning_session *tuning)
+{
+    const double share = tuning->running.cpu / tuning->running.wall;
+    if (!tuning->gpu && tuning->running.wall > 0.5 && share < 0.7)
+        lw_notify(
+            &tuning->session->control.notices,
+            "other work left this only %.0f%% of its CPU time, so speedups are uncertain, and a "
+            "search gets less far; repeat it on a quiet machine",
+            100 * share);
 }
 
 lw_error lw_tuning_method(const lw_tuning_session *tuning, lw_unit_range range)
 {
     lw_error line;
-    lw_error_set(&line, "time at batch %zu on %d thread(s) with %s kernels; loss in %s",
-                 tuning->network->batch, tuning->session->thread_pool->team.size,
-                 tuning->baseline.plan->gpu ? tuning->gpu->backend.name
-                                            : tuning->session->first.planner.backend->name,
-                 tuning->evaluator.count > 1 ? "the worst of " : "");
-    for (size_t i = 0; i < LW_MIN(tuning->evaluator.count, 8); i++)
-        lw_error_append(&line, "%s%s", i > 0 ? ", " : "",
-                        lw_evaluator_describe(&tuning->evaluator, i));
-    lw_error_append(&line, "%s on %zu samples", tuning->evaluator.count > 8 ? " and more" : "",
-                    range.count * tuning->network->granule);
+    lw_error_set(
+        &line, "time at batch %zu on %d thread(s) with %s kernels; loss in %s on %zu samples",
+        tuning->network->batch, tuning->session->thread_pool->team.size,
+        tuning->baseline.plan->gpu ? tuning->gpu->backend.name
+                                   : tuning->session->first.planner.backend->name,
+        lw_evaluator_describe(&tuning->evaluator).message, range.count * tuning->network->granule);
     lw_error_append(&line, "; energy %s%s", tuning->meter ? "by " : "modelled as constant power",
                     tuning->meter ? tuning->meter : "");
     return line;
 }
 
-lw_point lw_point_of(double baseline_accuracy, lw_evaluation evaluation)
+void lw_state_loss(lw_config *config, double baseline_accuracy, const lw_evaluation *evaluation)
 {
-    return (lw_point){.speedup = 1,
-                      .energy = 1,
-                      .accuracy = baseline_accuracy - evaluation.loss,
-                      .loss = evaluation.loss,
-                      .loss_low = evaluation.low,
-                      .loss_high = evaluation.high};
+    config->point.accuracy = baseline_accuracy - evaluation->observed;
+    config->point.loss = evaluation->loss;
+    config->point.loss_low = evaluation->low;
+    config->point.loss_high = evaluation->high;
+    memcpy(config->hurt, evaluation->hurt, sizeof config->hurt);
+    config->hurt_count = evaluation->hurt_count;
 }

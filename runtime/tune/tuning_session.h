@@ -15,7 +15,7 @@ typedef struct lw_variant_plan {
     const lw_plan *plan;
 } lw_variant_plan;
 
-/* A zeroed one may be released. */
+/* A zeroed one may be released, and an open one must not move. */
 typedef struct lw_tuning_session {
     lw_pool pool;
     lw_tune_options options;
@@ -35,6 +35,9 @@ typedef struct lw_tuning_session {
     const lw_variant_plan *lender; /* whose kernels new ones share; it must outlive them */
     const char *meter;             /* NULL while energy is only modelled */
     double started;
+    struct {
+        double wall, cpu;
+    } running; /* the calling thread's seconds in untimed runs */
     bool interrupted;
 } lw_tuning_session;
 
@@ -54,6 +57,9 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
                                 lw_variant_plan *variant, lw_error *err);
 void lw_variant_plan_release(lw_variant_plan *variant);
 
+/* How a node of the variant's graph runs. */
+lw_choice lw_choice_of(const lw_variant_plan *variant, const lw_node *node);
+
 /* Stores the baseline's outputs on a range, which must precede evaluating anything there. */
 void lw_tuning_record(lw_tuning_session *tuning, lw_unit_range range);
 
@@ -65,13 +71,16 @@ lw_evaluation lw_tuning_evaluate(lw_tuning_session *tuning, const lw_variant_pla
                                  lw_unit_range range);
 
 /* Learns the outputs' scale from a recorded range, and warns if losses would mean little. */
-void lw_tuning_calibrate(lw_tuning_session *tuning, lw_unit_range range, size_t reported_units);
+lw_status lw_tuning_calibrate(lw_tuning_session *tuning, lw_unit_range range, size_t reported_units,
+                              lw_error *err);
+
+void lw_tuning_warn_if_starved(const lw_tuning_session *tuning);
 
 /* The method behind the figures from this range, as a line of text. */
 lw_error lw_tuning_method(const lw_tuning_session *tuning, lw_unit_range range);
 
-/* Without a name, and with gains of 1. */
-lw_point lw_point_of(double baseline_accuracy, lw_evaluation evaluation);
+/* Fills in all that a config says of its loss. */
+void lw_state_loss(lw_config *config, double baseline_accuracy, const lw_evaluation *evaluation);
 
 /* A full batch on the session's threads. It gathers the samples. */
 lw_run lw_tuning_timed_run(lw_tuning_session *tuning, const lw_variant_plan *variant);

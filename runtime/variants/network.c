@@ -271,8 +271,10 @@ lw_status lw_network_rebuild(const lw_network *network, const lw_tensor *inputs,
     return is_separable ? LW_OK : lw_fail(err, LW_INVALID, "it would mix the samples of a batch");
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a sibling has none
 void lw_network_release(lw_network *network)
 {
+    lw_network_release_siblings(network);
     for (; network->resized; network->resized = network->resized->next)
         lw_pool_release(&network->resized->graph.pool);
     lw_pool_release(&network->graph.pool);

@@ -25,6 +25,7 @@ typedef struct lw_network {
     lw_tensor *inputs;
     size_t free_size, built_samples;
     struct lw_resized_graph *resized;
+    struct lw_sibling *siblings;
 
     /* If the model has several segments, the graph is one of them, and its unit the whole batch. */
     lw_segments segments;
@@ -98,6 +99,17 @@ bool lw_find_image_input(const lw_network *network, lw_image_input *out);
 /* It takes and gives what the exact graph does. It is made once, and belongs to the network. */
 lw_status lw_network_graph(lw_network *network, lw_input_size size, const lw_graph **out,
                            lw_error *err);
+
+/* siblings.c */
+
+/* The network of another model for the same inputs. It is made once, and belongs to `network`. */
+lw_status lw_network_sibling(lw_network *network, const lw_model *model, lw_network **out,
+                             lw_error *err);
+
+/* The same for a model's file, which `network` then holds loaded. */
+lw_status lw_network_load_sibling(lw_network *network, const char *path, lw_network **out,
+                                  lw_error *err);
+void lw_network_release_siblings(lw_network *network);
 
 /* patches.c */
 

@@ -16,14 +16,18 @@ typedef struct lw_layer_setting {
 } lw_layer_setting;
 
 typedef struct lw_recipe {
+    const lw_model *model; /* the network's own, or a sibling */
     lw_input_size input;
-    lw_layer_setting *layers; /* for each of the network's */
+    lw_layer_setting *layers; /* for each of that model's */
     /* A GPU has no kernels for the ops of lw_fuse(), and ranks cannot cut them into bands. */
     bool prefers_unfused;
 } lw_recipe;
 
 /* An exact recipe. False when memory is short. */
 bool lw_recipe_create(lw_recipe *recipe, lw_pool *pool, const lw_network *network);
+
+/* With its fits. False when memory is short. */
+bool lw_recipe_copy(lw_recipe *to, lw_pool *pool, const lw_recipe *from);
 
 /* One for each config, checked against the network. They point into `pool` and `weights`. */
 lw_status lw_read_recipes(lw_network *network, const lw_config_file *file, lw_weights_file *weights,

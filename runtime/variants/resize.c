@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "runtime/graph/resampling.h"
 #include "runtime/passes/passes.h"
-#include "runtime/variants/network.h"
+#include "runtime/variants/boxes.h"
 
 bool lw_find_image_input(const lw_network *network, lw_image_input *out)
 {
@@ -149,7 +149,7 @@ static lw_status build_resized(lw_network *network, lw_resized_graph *resized, l
                        (int)image.width);
     lw_graph *graph = &resized->graph;
     const lw_shape *whole = &network->graph.inputs[image.port].shape;
-    if (lw_find_patch_layer(&network->graph, image)) {
+    if (size.boxes == LW_NO_BOXES && lw_find_patch_layer(&network->graph, image)) {
         LW_TRY(lw_graph_copy(graph, &network->graph, err));
         LW_TRY(lw_shrink_patches(graph, image, size, err));
         LW_TRY(shrink_at_port(graph, whole, image, size, err));
@@ -162,6 +162,9 @@ static lw_status build_resized(lw_network *network, lw_resized_graph *resized, l
     inputs[image.port].shape.dims[image.row_axis] = size.height;
     inputs[image.port].shape.dims[image.row_axis + 1] = size.width;
     LW_TRY(lw_network_rebuild(network, inputs, graph, err));
+    if (size.boxes != LW_NO_BOXES &&
+        size.boxes != LW_BOXES_DETR) /* whose boxes are shares of the image */
+        LW_TRY(lw_map_boxes_back(graph, &network->graph.outputs->shape, image, size, err));
     LW_TRY(check_outputs(network, graph, err));
     LW_TRY(shrink_at_port(graph, whole, image, size, err));
     return lw_fuse(graph, err);

@@ -65,8 +65,8 @@ lw_status lw_check_tie(const lw_config_file *file, const lw_model *model, lw_poo
                        "do not hold; %s",
                        file->path, file->tie_line, file->tie.fingerprint, model_path,
                        own.fingerprint,
-                       file->weights.name ? "'leeway profile' cannot carry its refitted weights "
-                                            "over, so run 'leeway tune' again"
+                       file->weights.name ? "'leeway profile' cannot carry refitted weights or "
+                                            "siblings over, so run 'leeway tune' again"
                                           : "'leeway profile' measures them on this one");
     if (!invert_order(&file->tie, model, by_number))
         return lw_fail(err, LW_INVALID, "%s:%zu: 'layer-order' does not fit the %zu layers of %s",

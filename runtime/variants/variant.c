@@ -72,6 +72,7 @@ lw_status lw_variant_for_fitting(lw_network *network, const lw_recipe *recipe, l
                                  lw_error *err)
 {
     const lw_graph *exact = NULL;
+    LW_TRY(lw_network_sibling(network, recipe->model, &network, err));
     LW_TRY(lw_network_graph(network, recipe->input, &exact, err));
     if (recipe->prefers_unfused && exact->unfused && !needs_fused_ops(network, recipe))
         exact = exact->unfused;

@@ -176,8 +176,12 @@ static outcome pack_in_format(const lw_cpu_backend *cpu, const lw_op *op, lw_fil
     filters->matrices = lw_packed_create(&filters->base.pool, &layout, groups);
     if (!filters->words || !filters->matrices)
         return NO_MEMORY;
-    if (pack_panels(&maker, filters->matrices))
+    if (pack_panels(&maker, filters->matrices)) {
+        if (format == LW_INT8 && groups == 1 && !filters->base.choice.is_rotated &&
+            !op->knobs.subsampling)
+            filters->base.steps = filters->matrices->scales;
         return PACKED;
+    }
     lw_pool_free(&filters->base.pool, filters->matrices->words);
     return TOO_COARSE;
 }

@@ -11,10 +11,12 @@
 #include "cli/pictures/picture.h"
 #include "cli/run/labels.h"
 #include "cli/spatter/suite.h"
+#include "cli/tune/boxes.h"
 #include "controller/platform/board.h"
 #include "controller/platform/clock_trace.h"
 #include "runtime/onnx/wire.h"
 #include "runtime/session/session.h"
+#include "runtime/tune/journal.h"
 #include "sched/limits.h"
 #include "sched/shares.h"
 
@@ -169,6 +171,43 @@ static lw_status read_labels(const char *path, lw_error *err)
     return status;
 }
 
+static lw_status read_coco(const char *path, lw_error *err)
+{
+    const image_folder pictures = {(const char *[]){"p/a.jpg", "p/b/c.png"}, 2, .prefix = 2};
+    lw_pool pool = {0};
+    lw_status status = read_coco_labels(&(box_labels){&pool, .path = path}, &pictures, err);
+    if (status == LW_OK)
+        status = read_coco_labels(&(box_labels){&pool, path, .names = {(const char *[]){"cat"}, 1}},
+                                  &pictures, err);
+    lw_pool_release(&pool);
+    return status;
+}
+
+static lw_status read_yolo(const char *path, lw_error *err)
+{
+    lw_pool pool = {0};
+    const lw_status status = read_yolo_file(&(box_labels){.pool = &pool}, path, 0, err);
+    lw_pool_release(&pool);
+    return status;
+}
+
+static lw_status read_journal(const char *path, lw_error *err)
+{
+    char *text = NULL;
+    lw_pool pool = {0};
+    lw_journal journal = {.path = "./input"};
+    LW_TRY(lw_file_read(path, most_bytes, &text, &(size_t){0}, err));
+    const lw_status status = lw_journal_parse(&journal, text, 1, err);
+    const lw_numbers found = lw_journal_find(&journal, 2, &pool);
+    for (size_t i = 0; i < found.count; i++)
+        if (!(found.values[i] >= 0))
+            abort();
+    lw_journal_close(&journal, false);
+    lw_pool_release(&pool);
+    free(text);
+    return status;
+}
+
 static lw_status read_one_picture(const char *path, lw_error *err)
 {
     picture p = {0};
@@ -224,13 +263,23 @@ static lw_status read_wire(const char *path, lw_error *err)
 }
 
 const fuzz_target fuzz_targets[] = {
-    {"models", read_model},      {"configs", read_configs},
-    {"weights", read_weights},   {"timings", read_timings},
-    {"wire", read_wire},         {"arrays", read_array},
-    {"devices", read_devices},   {"boards", read_board},
-    {"traces", read_trace},      {"suites", read_spatter_suite},
-    {"labels", read_labels},     {"pictures", read_one_picture},
-    {"settings", read_settings}, {0},
+    {"models", read_model},
+    {"configs", read_configs},
+    {"weights", read_weights},
+    {"timings", read_timings},
+    {"wire", read_wire},
+    {"arrays", read_array},
+    {"devices", read_devices},
+    {"boards", read_board},
+    {"traces", read_trace},
+    {"suites", read_spatter_suite},
+    {"labels", read_labels},
+    {"pictures", read_one_picture},
+    {"settings", read_settings},
+    {"coco", read_coco},
+    {"yolo", read_yolo},
+    {"journals", read_journal},
+    {0},
 };
 
 lw_status try_bytes(const fuzz_target *target, const void *bytes, size_t size, lw_error *err)

@@ -276,11 +276,11 @@ def test_tune_profile_and_fronts():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        leeway.tune(demo.MODEL, IMAGES[:200], "e.txt", max_loss=5, progress=interrupt)
+        leeway.tune(demo.MODEL, IMAGES[:200], "e.txt", max_loss=5, progress=interrupt, **options)
     assert leeway.Configs("e.txt").points[0].name == "exact"
     whole = Path("c.txt").read_text()
     with pytest.raises(KeyboardInterrupt):
-        leeway.tune(demo.MODEL, IMAGES[:200], "c.txt", max_loss=5, progress=interrupt)
+        leeway.tune(demo.MODEL, IMAGES[:200], "c.txt", max_loss=5, progress=interrupt, **options)
     assert Path("c.txt").read_text() == whole
     assert "model-fingerprint" in whole
 
@@ -309,7 +309,7 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(tmp_path, monkeypatch):
         session.run(None, {"image": IMAGES[:1]})
         session.save_timings("timings.txt")
         metrics = session.metrics()
-        leeway.tune(demo.MODEL, IMAGES[:60], "tuned.txt", max_loss=5.5, batch=2, time_limit=1)
+        leeway.tune(demo.MODEL, IMAGES[:60], "tuned.txt", max_loss=5.5, measure="top1", time_limit=1)
     finally:
         locale.setlocale(locale.LC_NUMERIC, usual)
     for text in (metrics, Path("timings.txt").read_text(), Path("tuned.txt").read_text()):

@@ -140,7 +140,7 @@ def test_a_tuned_file_runs_on_the_emitted_program(leeway):
     leeway("emit", model, "-ix.npy", "-o", "program")
     program = build()
     flags = ["--knobs=hpvm,integers", "--max-loss=10", "--time-limit=5", "-otuned.txt"]
-    leeway("tune", model, "-ix.npy", *flags)
+    leeway("tune", model, "-ix.npy", "--measure=top1", *flags)
     run(program, "-c", "tuned.txt", "-b8", LEEWAY_POLICY="iterate")
     head, exact, *others = Path("tuned.txt").read_text().split("+++++")
     assert exact.splitlines()[2:] == Path("program/config.txt").read_text().splitlines()[3:]

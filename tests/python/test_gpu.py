@@ -134,9 +134,9 @@ def test_the_controller_switches_on_a_gpu(gpu, small):
 
 def test_tune_profile_and_sweep(gpu, small):
     samples = small[0][:3]
-    gpu("tune", *samples, "--max-loss=30", "--time-limit=4", "-otuned.txt")
+    gpu("tune", *samples, "--measure=error", "--max-loss=30", "--time-limit=4", "-otuned.txt")
     assert set(re.findall(r"\n\d+ (\w+) ", Path("tuned.txt").read_text())) == {"gpu"}
-    done = gpu("profile", *samples, "-ctuned.txt", "-oagain.txt", "--json")
+    done = gpu("profile", *samples, "--measure=error", "-ctuned.txt", "-oagain.txt", "--json")
     assert "cuda kernels" in json.loads(done.stdout)["method"]
     root = make_sys(BOARDS[-2])
     flags = ["-cagain.txt", "--deadline=2x", "--batches=2", "-osweep"]

@@ -15,7 +15,7 @@ from graphs import Graph
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "0.1.0"
 RUN = ["run", "model.onnx", "-ix.npy", "-t1"]
-MEASURE = ["model.onnx", "-ix.npy", "-t1"]
+MEASURE = ["--measure=error", "model.onnx", "-ix.npy", "-t1"]
 SWEEP = ["sweep", "model.onnx", "-ix.npy", "-ctuned.txt", "-d1.2x", "--simulate", "--batches=1"]
 
 
@@ -42,6 +42,7 @@ def start(*arguments, **options):
         [*RUN, "-ctuned.txt", "-d1s", "--timings"],
         ["tune", *MEASURE, "--max-loss=1", "-o"],
         ["profile", *MEASURE, "-ctuned.txt", "-o"],
+        ["profile", *MEASURE, "-ctuned.txt", "-onew.txt", "--report"],
     ],
     ids=lambda words: words[0] + words[-1],
 )

@@ -114,7 +114,7 @@ def test_a_quantised_file_can_be_tuned_and_holds_a_deadline(leeway):
     quantised = quantise(model, x)
     np.save("x.npy", np.random.default_rng(0).uniform(-1, 1, (96, 3, 40, 40)).astype(np.float32))
     flags = quantised, "--input=x.npy", "--batch=8"
-    leeway("tune", *flags, "--max-loss=50", "--time-limit=3s", "-o", "configs.txt")
+    leeway("tune", *flags, "--measure=error", "--max-loss=50", "--time-limit=3s", "-o", "configs.txt")
     done = leeway("run", *flags, "--config=configs.txt", "--deadline=0.8x", "--json")
     assert json.loads(done.stdout)["samples"] == 96
 

@@ -190,7 +190,7 @@ def test_tuning_and_fronts():
     assert leeway.Configs("configs.txt").front("speedup") == front
 
     stored = RELEASE / "model.onnx", RELEASE / "tuned.txt"
-    measured = leeway.profile(*stored, np.load(RELEASE / "x.npy"), "again.txt")
+    measured = leeway.profile(*stored, np.load(RELEASE / "x.npy"), "again.txt", measure="top1")
     assert [point.name for point in measured.points] == ["exact", "conf1"]
 
 

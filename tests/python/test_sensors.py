@@ -161,7 +161,7 @@ def test_profile_says_whether_energy_was_measured(leeway):
     text = (ROOT / "configs" / "fashion-linked.txt").read_text()
     Path("in.txt").write_text("+++++".join(text.split("+++++")[:2]))
     root = make_sys(ORIN)
-    command = ["profile", MODEL, "-ix.npy", "-cin.txt", "-oout.txt", "--json"]
+    command = ["profile", MODEL, "-ix.npy", "--measure=top1", "-cin.txt", "-oout.txt", "--json"]
     assert "ina3221" in json.loads(leeway(*command, LEEWAY_SYSFS=str(root)).stdout)["method"]
     shutil.rmtree(root / "bus")
     assert "modelled" in json.loads(leeway(*command, LEEWAY_SYSFS=str(root)).stdout)["method"]

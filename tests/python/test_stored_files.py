@@ -25,12 +25,12 @@ def assert_gives_the_stored_results(leeway, config):
 def test_a_config_keeps_its_figures_and_its_weights(leeway):
     _, point = json.loads(leeway("front", "tuned.txt", "--json").stdout)["speedup"]
     figures = {"speedup": 1.821, "energy": 1.821, "accuracy": 99.75, "loss": 0.25}
-    assert point == {"name": "conf1", "loss_interval": [0.04, 1.4]} | figures
+    assert point.items() >= ({"name": "conf1", "loss_interval": [0.04, 1.4]} | figures).items()
     assert_gives_the_stored_results(leeway, "tuned.txt")
 
 
 def test_the_fingerprint_of_a_model_never_changes(leeway):
-    leeway("profile", "model.onnx", "-ix.npy", "-ctuned.txt", "-oagain.txt")
+    leeway("profile", "model.onnx", "-ix.npy", "-ctuned.txt", "--measure=top1", "-oagain.txt")
     assert "\nmodel-fingerprint 2b5d76401ee2a79a\n" in Path("again.txt").read_text()
     assert_gives_the_stored_results(leeway, "again.txt")
 

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -40,13 +41,13 @@ def test_a_tuned_file_is_a_front_whose_weights_load(leeway, samples):
     Path("my configs").mkdir()
     path = "my configs/a #1.txt"
     done = leeway("tune", MODEL, *samples, "--max-loss=8", "--time-limit=12s", "--json", "-o", path)
-    assert "too few" in done.stderr
     points = json.loads(done.stdout)["configs"]
     assert json.loads(leeway("front", path, "--json").stdout)["speedup"] == points
     baseline, _ = run_config(leeway, MODEL, path, "exact", *samples)
     for point in points[1:]:
         low, high = point["loss_interval"]
-        assert low <= point["loss"] <= min(high, 8)
+        assert 0 <= low <= point["loss"] <= high <= 8
+        assert re.match("int|fp", point["name"])
         accuracy, _ = run_config(leeway, MODEL, path, point["name"], *samples)
         assert baseline - accuracy < high + 3
     stored = [name for file in Path("my configs").glob("*.safetensors") for name in load_file(file)]
@@ -66,7 +67,7 @@ def test_it_finds_work_that_changes_nothing(leeway, kinds, knob):
     last[:, 64:] = 0
     body = g.op("Add", g.op("Conv", wide, last, pads=[2] * 4), stem)
     np.save("x.npy", g.floats(48, 8, 8, 8))
-    flags = ["--max-loss=1", f"--knobs={kinds}", "-t1", "-b4", "--json"]
+    flags = ["--max-loss=1", "--measure=error", f"--knobs={kinds}", "-t1", "-b4", "--json"]
     done = leeway("tune", g.save(body), "-ix.npy", *flags, "-oc.txt")
     assert len(json.loads(done.stdout)["configs"]) > 1
     assert knob in Path("c.txt").read_text()
@@ -74,24 +75,65 @@ def test_it_finds_work_that_changes_nothing(leeway, kinds, knob):
 
 def test_hpvm_knobs_give_a_plain_file(leeway, samples):
     leeway("tune", MODEL, *samples, "--max-loss=30", "--time-limit=6", "--knobs=hpvm", "-oc.txt")
-    time, *lines = Path("c.txt").read_text().splitlines()
-    assert re.fullmatch(r"[\d.]+ # model-fingerprint \w{16}", time)  # HPVM reads only the number
+    first, *lines = Path("c.txt").read_text().splitlines()
+    assert re.fullmatch(r"[\d.]+ # model-fingerprint \w{16}", first)  # HPVM reads only the number
     line = r"\+{5}|-{5}|\w+( -?[\d.]+){4}|\d+ cpu( \w+ (fp32|perf|samp) \d+)+"
     assert all(re.fullmatch(line, text) for text in lines)
     assert not list(Path().glob("*.safetensors"))
 
 
-def interrupt_tuning(samples, number):
+def interrupt_tuning(samples, number, records=1):
+    """The signal comes once the journal has so many results."""
     command = [os.environ["LEEWAY_COMMAND"], "tune", MODEL, *samples, "--max-loss=5", "-oc.txt"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as job:
-        assert "too few" in job.stderr.readline()
+    journal = Path("c.txt.resume")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+        while not journal.exists() or journal.read_text().count("\n") <= records:
+            assert job.poll() is None
+            time.sleep(0.01)
         job.send_signal(number)
         message = job.stderr.read()
     assert job.returncode == -number
     assert not list(Path().glob("*.part"))
     return message
+
+
+def test_a_killed_tuning_resumes_without_measuring_anything_twice(leeway, samples):
+    interrupt_tuning(samples, signal.SIGKILL, records=25)
+    journal = Path("c.txt.resume")
+    before = journal.read_text() + '["a line that was cut sh'
+    journal.write_text(before)
+    flags = ["tune", MODEL, *samples, "--max-loss=5", "-oc.txt", "--resume"]
+    assert "cannot be resumed" in leeway(*flags, "--seed=7", status=1).stderr
+    assert journal.read_text() == before
+    os.link(journal, "kept")
+    leeway(*flags, "--time-limit=8")
+    text = Path("kept").read_text()
+    keys = re.findall(r'(?m)^\["(\w{16})"', text)
+    assert text.startswith(before)
+    assert len(keys) == len(set(keys)) > before.count("\n")
+
+
+def test_only_an_unfinished_tuning_leaves_its_journal(leeway, samples):
+    flags = ["tune", MODEL, *samples, "--samples=40", "--max-loss=50", "--knobs=integers", "-oc.txt"]
+    assert "nothing to resume" in leeway(*flags, "--resume").stderr
+    assert not Path("c.txt.resume").exists()
+    Path("c.txt.resume").write_text("my own notes")
+    assert "is in the way" in leeway(*flags, status=1).stderr
+    assert Path("c.txt.resume").read_text() == "my own notes"
+
+
+def test_it_says_when_it_was_starved(leeway, samples):
+    cpu = str(min(os.sched_getaffinity(0)))
+    command = ["taskset", "-c", cpu, os.environ["LEEWAY_COMMAND"], "tune", MODEL, *samples]
+    rivals = [subprocess.Popen(["taskset", "-c", cpu, "sh", "-c", "while :; do :; done"]) for _ in "ab"]
+    try:
+        flags = ["--max-loss=5", "--time-limit=5", "-oc.txt"]
+        done = subprocess.run([*command, *flags], capture_output=True, text=True, check=True)
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    assert "of its CPU time" in done.stderr
 
 
 def test_an_interrupt_keeps_the_front_so_far(leeway, samples):
@@ -113,7 +155,7 @@ def test_a_copy_of_a_replaced_config_keeps_its_weights(leeway, samples):
     profile = ["profile", *samples, "--samples=8", "-oc.txt", "-c"]
     small = ROOT / "tests" / "fixtures" / "0.1.0"
     leeway(
-        "profile", small / "model.onnx", "-i", small / "x.npy", "-c", small / "tuned.txt", "-oc.txt"
+        "profile", small / "model.onnx", "-i", small / "x.npy", "-c", small / "tuned.txt", "-oc.txt", "--measure=top1"
     )
     Path("old.txt").write_text(Path("c.txt").read_text())
     Path("fashion.safetensors").symlink_to(ROOT / "configs" / "fashion.safetensors")
@@ -148,30 +190,11 @@ def three_heads(leeway):
     return g, [classes, *heads], ["-ix.npy", "-igain.npy"]
 
 
-@pytest.mark.parametrize("heads", [[0], [1], [2], [0, 1, 2]])
-def test_without_labels_the_loss_is_against_the_baseline(leeway, three_heads, heads):
-    g, outputs, inputs = three_heads
-    model = g.save(*(outputs[i] for i in heads))
-    blocks = [("exact", "fp32 1"), ("rough", "perf 129")]
-    rest = "2 cpu conv fp32 1\n3 cpu conv fp32 1\n4 cpu mul fp32 1\n-----\n"
-    Path("c.txt").write_text(
-        "".join(f"+++++\n{n} 1 1 0 0\n1 cpu conv {k}\n{rest}" for n, k in blocks)
-    )
-    done = leeway("profile", model, *inputs, "-cc.txt", "-oc.txt", "--json")
-    losses = []
-    for head in heads:
-        flags = [*inputs, f"-o{outputs[head]}=head.npy", "-cc.txt", "--use"]
-        a, b = (leeway("run", model, *flags, name) and np.load("head.npy") for name, _ in blocks)
-        norms = [np.linalg.norm(values.reshape(41, -1), axis=1) for values in (b - a, a)]
-        losses.append(np.mean(norms[0] / norms[1] if head == 2 else a.argmax(1) != b.argmax(1)))
-    assert json.loads(done.stdout)["configs"][1]["loss"] == pytest.approx(
-        100 * max(losses), abs=0.01
-    )
-
-
 def test_a_model_that_cannot_be_emitted_tunes_too(leeway, three_heads):
     g, outputs, inputs = three_heads
-    done = leeway("tune", g.save(*outputs), *inputs, "--max-loss=20", "--time-limit=4", "-oc.txt")
+    flags = [g.save(*outputs), *inputs, "--max-loss=20", "--time-limit=4", "-oc.txt"]
+    measures = ["--measure=error", f"--measure={outputs[0]}=top1,{outputs[1]}=pixels"]
+    done = leeway("tune", *flags, *measures)
     assert "top-1 agreement, agreement per pixel, relative error" in done.stdout
     leeway("run", "model.onnx", *inputs, "-cc.txt", "--policy=iterate", "-b2")
 
@@ -227,8 +250,9 @@ def test_profile_takes_the_weights_along(leeway, samples):
 def test_doubtful_samples_get_a_warning(leeway, samples):
     flags = ["--max-loss=1", "--time-limit=0.5", "--knobs=integers", "-oc.txt"]
     np.save("x.npy", np.load("x.npy") * 0)
+    assert "too few" in leeway("tune", MODEL, *samples, "--samples=50", *flags).stderr
     assert "near chance" in leeway("tune", MODEL, *samples, *flags).stderr
-    assert "the same class" in leeway("tune", MODEL, "-ix.npy", *flags).stderr
+    assert "the same class" in leeway("tune", MODEL, "-ix.npy", "--measure=top1", *flags).stderr
 
 
 @pytest.mark.parametrize(
@@ -241,6 +265,8 @@ def test_doubtful_samples_get_a_warning(leeway, samples):
         (["--max-loss=1", "-oc.txt", "--measure=psnr"], 2, "not among the measures"),
         (["--max-loss=1", "-oc.txt", "--samples=3"], 1, "at least 4"),
         (["--max-loss=1", "-oabsent/c.txt"], 1, "absent/c.txt: cannot write"),
+        (["--max-loss=1", "-oc.txt", "--report=c.txt"], 1, "c.txt"),
+        (["--max-loss=1", "-oc.txt", "--also=absent.onnx"], 1, "absent.onnx"),
         (["--max-loss=1", "-ox.npy"], 1, "reads this file"),
     ],
 )

@@ -247,3 +247,14 @@ def test_the_commented_examples_run(leeway):
     for name in re.findall(r"\+\n(\w+)", examples.read_text()):
         done = leeway("run", data / "models" / "resnet20_cifar10.onnx", *flags, name)
         assert json.loads(done.stdout)["accuracy"] > 70
+
+
+def test_levels_round_a_layers_output(leeway):
+    g = Graph(x=["N", 8, 6, 6])
+    first = g.op("Relu", g.op("Conv", "x", g.floats(32, 8, 1, 1)))
+    weights, x = g.floats(16, 32, 1, 1), g.floats(3, 8, 6, 6)
+    g.save(g.op("Conv", first, weights))
+    step = 2.0**-7
+    rounded = g.op("DequantizeLinear", g.op("QuantizeLinear", first, step), step)
+    write_config(f"conv fp32 1 levels {256 * (512 - 7 * 16)}", "conv fp32 1")
+    assert_runs_as(leeway, x, exact(g, [g.op("Conv", rounded, weights)], x), 2e-3)

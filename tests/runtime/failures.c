@@ -114,6 +114,7 @@ static lw_status tune(const void *measured, lw_error *err)
     options.batch = BATCH;
     options.threads = 1;
     options.max_loss = 50;
+    options.measure = "top1";
     return measured
                ? lw_config_measure(model, refits, &samples, 1, &options, "measured.txt", NULL, err)
                : lw_tune(model, &samples, 1, &options, "tuned.txt", NULL, err);
@@ -235,10 +236,12 @@ static void the_tuner_writes_no_file_that_it_reads(void **state)
     (void)state;
     const char *path = lw_model_file(model, 0);
     assert_null(lw_model_file(model, 1));
-    assert_refused(lw_tune(model, &samples, 1, NULL, path, NULL, &last_error), LW_INVALID,
+    lw_tune_options options = LW_TUNE_OPTIONS_INIT;
+    options.measure = "top1";
+    assert_refused(lw_tune(model, &samples, 1, &options, path, NULL, &last_error), LW_INVALID,
                    "reads this file");
-    assert_refused(lw_config_measure(model, refits, &samples, 1, NULL, lw_config_weights(refits),
-                                     NULL, &last_error),
+    assert_refused(lw_config_measure(model, refits, &samples, 1, &options,
+                                     lw_config_weights(refits), NULL, &last_error),
                    LW_INVALID, "reads this file");
 }
 
@@ -253,6 +256,7 @@ static void an_interrupted_tuning_leaves_an_earlier_file(void **state)
     (void)state;
     lw_tune_options options = LW_TUNE_OPTIONS_INIT;
     options.on_progress = interrupt;
+    options.measure = "top1";
     const char *path = write_scratch_text("earlier.txt", "a whole front");
     assert_refused(lw_tune(model, &samples, 1, &options, path, NULL, &last_error), LW_IO,
                    "earlier.txt is unchanged");

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
+#include "base/text.h"
 #include "leeway/leeway.h"
 #include "tests/support/allocations.h"
 #include "tests/support/support.h"
@@ -137,6 +138,38 @@ static void batches_and_switches_allocate_nothing(void **state)
     lw_session_destroy(session);
 }
 
+/* The model's own file stands for a sibling, and is loaded as a model of its own. */
+static void switching_to_a_sibling_allocates_nothing(void **state)
+{
+    (void)state;
+    const char *other = BLOCK("other 2 1 90 2", "perf 123");
+    const char *ops = strstr(other, "90 2\n") + strlen("90 2\n");
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    fputs("leeway-config 1\n" BLOCK("exact 1 1 92 0", "fp32 1") "+++++\nother 2 1 90 2\nsibling ",
+          stream);
+    lw_print_escaped_word(stream, model_path);
+    fprintf(stream, "\n%s", ops);
+    assert_int_equal(fclose(stream), 0);
+    lw_config_file *pair = NULL;
+    assert_ok(lw_config_load(write_scratch_text("sibling.txt", text), &pair, &last_error));
+    free(text);
+    lw_session_options options = usual_options();
+    options.configs = pair;
+    lw_session *session = create(options);
+    assert_ok(lw_session_set_deadline(session, 1e9, &last_error));
+    const size_t before = allocation_count();
+    for (int batch = 0; batch < 4; batch++) {
+        assert_ok(lw_session_use(session, batch % 2 ? "exact" : "other", &last_error));
+        assert_ok(lw_session_run(session, &images, 1, &last_error));
+        assert_int_equal(lw_session_report(session)->config_samples[!(batch % 2)], BATCH);
+    }
+    assert_int_equal(allocation_count(), before);
+    lw_session_destroy(session);
+    lw_config_destroy(pair);
+}
+
 static float lead_of(const float *scores)
 {
     float sorted[2] = {-FLT_MAX, -FLT_MAX};
@@ -253,6 +286,7 @@ int main(void)
         cmocka_unit_test(each_config_matches_the_reference_device),
         cmocka_unit_test(a_hopeless_deadline_is_missed_within_the_allowed_loss),
         cmocka_unit_test(batches_and_switches_allocate_nothing),
+        cmocka_unit_test(switching_to_a_sibling_allocates_nothing),
         cmocka_unit_test(refine_redoes_the_least_confident),
         cmocka_unit_test(wrong_calls_leave_the_session_usable),
         cmocka_unit_test(options_from_older_headers_get_defaults),

@@ -29,6 +29,9 @@ LW_GRAPH_KNOBS(LW_KNOB_DECLARATION)
 /* merge.c: whether `merge` on this node of the graph would merge anything. */
 bool lw_can_merge_after(const lw_graph *graph, const lw_node *node);
 
+/* levels.c: the number whose levels cover a range that includes 0; 0 if there is none. */
+int lw_levels_for_range(float lowest, float highest);
+
 /* Indexed by lw_graph_knob. */
 extern const lw_graph_knob_info *const lw_graph_knobs[LW_GRAPH_KNOB_COUNT];
 
