@@ -28,7 +28,7 @@ def yolox_boxes(rows: Floats, side: int, image: int) -> list[dict[str, Any]]:
         box = {"bbox": boxes[best].tolist(), "area": sizes[best].prod(), "score": scores[best]}
         found.append({"image_id": image, "category_id": int(classes[best]), **box})
         if len(left):
-            overlaps = iou(boxes[left], boxes[[best]], [0])[:, 0]
+            overlaps = iou(boxes[left].tolist(), [box["bbox"]], [0])[:, 0]
             left = left[(overlaps <= SAME_OBJECT) | (classes[left] != classes[best])]
     return found
 

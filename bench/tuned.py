@@ -26,16 +26,18 @@ class Job:
     model: str
     batch: int
     max_loss: float = 10
+    minutes: int = 5
     siblings: tuple[str, ...] = ()
 
 
 # The stated loss of a sibling is uncertain by several points, so its limit must be wider.
 JOBS = (
     Job("resnet18", 1),
-    Job("resnet50", 1, 20, ("resnet18",)),
+    Job("resnet50", 1, 20, 10, ("resnet18",)),
     Job("yolox_nano", 1, 20),
-    Job("vit_base", 1),
-    *(Job(model, 64) for model in CIFAR_MODELS),
+    Job("vit_base", 1, 6, 10),
+    Job("resnet20", 64, 10, 2),
+    Job("resnet56", 64, 10, 4),
 )
 
 
@@ -64,7 +66,7 @@ def tune(leeway: Path, workloads: Workloads, job: Job, images: Images, to: Path,
         command += [f"--also={workloads.model(name)}" for name in job.siblings]
         command += [f"--batch={job.batch}", "--threads=1", f"--max-loss={job.max_loss}"]
         to.with_suffix(".safetensors").unlink(missing_ok=True)
-        run = measure_run([*command, "--time-limit=10m", *flags, "--json", "-o", to])
+        run = measure_run([*command, f"--time-limit={job.minutes}m", *flags, "--json", "-o", to])
     points = [
         Point(p["name"], p["speedup"], p["loss"], (p["loss_interval"] or [0, 0])[1])
         for p in json.loads(run.output)["configs"]

@@ -192,7 +192,7 @@ static lw_status start_heat(heat *h, lw_error *err)
         stated->configs[i].point.speedup *= i > 0 ? 1 + error : 1;
         const double seconds =
             noise(&h->random, timing_noise) / truth(h, i)->speedup / (double)c->batch;
-        candidates[i] = (lw_candidate){i, truth(h, i)->loss, seconds, false};
+        candidates[i] = (lw_candidate){i, truth(h, i)->loss, .seconds = seconds};
     }
     LW_TRY(lw_build_fronts(stated, err));
     h->walker = lw_hpvm_policy_start(stated, INFINITY, h->random);

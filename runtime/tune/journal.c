@@ -109,8 +109,9 @@ void lw_journal_note(lw_journal *journal, uint64_t key, const double *values, si
 void lw_journal_close(lw_journal *journal, bool deletes)
 {
     if (journal->stream) {
+        const bool is_useless = ferror(journal->stream) && !journal->records;
         fclose(journal->stream);
-        if (deletes)
+        if (deletes || is_useless)
             unlink(journal->path);
     }
     json_decref(journal->records);

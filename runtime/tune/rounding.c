@@ -98,7 +98,7 @@ static void round_part(const rounding *r, lw_matrix weights, const lw_design_par
  */
 static bool round_until_kept(const rounding *r, const lw_design *design, lw_matrix weights)
 {
-    const int most_tries = 4;
+    const int most_tries = 8;
     if (!ask_backend(r, weights))
         return false;
     for (size_t f = 0; f < weights.columns; f++)

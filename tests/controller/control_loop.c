@@ -19,7 +19,7 @@ static void count_notice(void *context, const char *message)
 static int open_loop(void **state)
 {
     (void)state;
-    static const lw_candidate candidates[] = {{0, 0, 0.010, false}, {1, 1, 0.005, false}};
+    static const lw_candidate candidates[] = {{0, 0, .seconds = 0.010}, {1, 1, .seconds = 0.005}};
     const char *trace = write_scratch_text("trace", "2 8e8\n2 4e8\n2 1e8\n");
     memset(&control, 0, sizeof control);
     notice_count = 0;

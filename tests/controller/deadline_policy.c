@@ -8,10 +8,10 @@
 enum { EXACT, MILD, POOR, FAST, CONFIGS };
 
 /* POOR lies above the hull: a mix of its neighbours is as fast, and loses less. */
-static const lw_candidate candidates[CONFIGS] = {{EXACT, 0, 1e-3, false},
-                                                 {MILD, 0.5, 0.7e-3, false},
-                                                 {POOR, 3.5, 0.6e-3, false},
-                                                 {FAST, 4, 0.4e-3, false}};
+static const lw_candidate candidates[CONFIGS] = {{EXACT, 0, .seconds = 1e-3},
+                                                 {MILD, 0.5, .seconds = 0.7e-3},
+                                                 {POOR, 3.5, .seconds = 0.6e-3},
+                                                 {FAST, 4, .seconds = 0.4e-3}};
 
 typedef struct machine {
     lw_deadline_policy *policy;

@@ -114,11 +114,11 @@ def test_deadlines_reports_and_statistics():
         0,
         False,
     )
-    session.set_max_loss(0)
+    session.set_max_loss(0.2)
     report = session.run(
         None, IMAGES[:1], ready=time.monotonic() - 2, due=time.monotonic() - 1
     ).report
-    assert (report.config, report.expected_loss, report.late_ms > 1000) == ("conf1", -0.04, True)
+    assert (report.config, report.expected_loss, report.late_ms > 1000) == ("conf1", 0, True)
     with pytest.raises(leeway.StaleError):
         session.run(None, IMAGES[:1], due=time.monotonic(), refuse_stale=True)
     statistics = session.statistics()

@@ -175,7 +175,7 @@ def candidates(layout, outputs):
 def detections(layout, outputs):
     found = []
     for image, (boxes, scores, classes) in enumerate(zip(*candidates(layout, outputs), strict=True)):
-        covers = (iou(boxes, boxes, [0] * len(boxes)) > 0.65) & (classes == classes[:, None])
+        covers = (iou(boxes.tolist(), boxes.tolist(), [0] * len(boxes)) > 0.65) & (classes == classes[:, None])
         kept = []
         for i in np.argsort(-scores):
             if scores[i] >= 0.001 and not (layout.startswith("yolo") and covers[i, kept].any()):
@@ -219,8 +219,9 @@ def test_boxes_without_labels(leeway, pixels, layout):
     expected = 100 - coco_precision([box for box in exact if box["score"] >= 0.4], rough)
     assert 5 < expected < 95
     assert profile(leeway, f"--measure=boxes:{layout}")[1]["loss"] == pytest.approx(expected, abs=0.1)
+    others = [f"--measure={port.name}=none" for port in binding.Model("model.onnx").outputs[1:]]
     wrong = "yolov5" if layout == "yolov8" else "yolov8"
-    assert "does not fit the layout" in profile(leeway, f"--measure=boxes:{wrong}", status=1)
+    assert "does not fit the layout" in profile(leeway, f"--measure=boxes:{wrong}", *others, status=1)
 
 
 @pytest.mark.parametrize("measure", ["boxes:yolov8", "error"])
@@ -305,4 +306,4 @@ def test_the_page_keeps_names_as_text(leeway, heads):
     profile(leeway, "--measure=top1", "--report=page.html")
     page = Path("page.html").read_text()
     assert "<script>" not in page
-    assert all(text in page for text in ("&lt;script&gt;&amp;", "perforation in 1 op", "too few", "<svg"))
+    assert all(text in page for text in ("&#60;script&#62;&#38;", "perforation in 1 op", "too few", "<svg"))

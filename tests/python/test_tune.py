@@ -77,7 +77,7 @@ def test_hpvm_knobs_give_a_plain_file(leeway, samples):
     leeway("tune", MODEL, *samples, "--max-loss=30", "--time-limit=6", "--knobs=hpvm", "-oc.txt")
     first, *lines = Path("c.txt").read_text().splitlines()
     assert re.fullmatch(r"[\d.]+ # model-fingerprint \w{16}", first)  # HPVM reads only the number
-    line = r"\+{5}|-{5}|\w+( -?[\d.]+){4}|\d+ cpu( \w+ (fp32|perf|samp) \d+)+"
+    line = r"\+{5}|-{5}|[\w-]+( -?[\d.]+){4}|\d+ cpu( \w+ (fp32|perf|samp) \d+)+"
     assert all(re.fullmatch(line, text) for text in lines)
     assert not list(Path().glob("*.safetensors"))
 

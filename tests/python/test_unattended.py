@@ -22,7 +22,7 @@ def run(leeway):
         "-t1",
         "-c",
         ROOT / "configs" / "fashion.txt",
-        "--max-loss=0",
+        "--max-loss=0.2",
         "--json",
     ]
     return lambda *more, **options: leeway(

@@ -102,7 +102,7 @@ static void each_call_has_its_own_deadline_and_report(void **state)
 
     assert_ok(lw_session_set_max_loss(session, -1, &last_error));
     assert_int_equal(serve(session, due_in(-1))->config, 0);
-    assert_ok(lw_session_set_max_loss(session, 0.1, &last_error));
+    assert_ok(lw_session_set_max_loss(session, 0.3, &last_error));
     assert_int_equal(serve(session, due_in(-1))->config, 2);
     assert_refused(lw_session_set_miss_rate(session, 2, &last_error), LW_INVALID, "at most 0.5");
 

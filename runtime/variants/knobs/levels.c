@@ -39,7 +39,11 @@ static bool is_covered(const lw_activation *own, lw_levels levels)
 static lw_status add_rounded(lw_graph *graph, lw_node node, lw_levels *known, lw_error *err)
 {
     const int number = node.op.knobs.graph[LW_KNOB_LEVELS];
-    const lw_levels levels = number ? levels_of(number) : (lw_levels){0};
+    /* A maximum stays on its input's levels. Rounding it again lets it be stored as bytes. */
+    const bool is_maximum = node.op.kind == LW_OP_POOL && node.op.pool.reduction == LW_REDUCE_MAX;
+    const lw_levels levels = number       ? levels_of(number)
+                             : is_maximum ? known[node.inputs[0]]
+                                          : (lw_levels){0};
     const lw_activation rounding = {LW_QUANTISE, levels.scale, levels.low};
     const size_t output = node.output;
     const lw_op *op = &node.op;
@@ -48,12 +52,7 @@ static lw_status add_rounded(lw_graph *graph, lw_node node, lw_levels *known, lw
     known[output] = levels;
     if (op->kind == LW_OP_SELECT && op->select.fill == 0)
         known[output] = known[node.inputs[0]];
-    if (op->kind == LW_OP_POOL && op->pool.reduction == LW_REDUCE_MAX &&
-        op->activation.function == LW_IDENTITY && known[node.inputs[0]].scale > 0) {
-        known[output] = known[node.inputs[0]];
-        node.op.activation = (lw_activation){LW_QUANTISE, known[output].scale, known[output].low};
-    }
-    if (number == 0 || is_covered(&op->activation, levels)) {
+    if (levels.scale == 0 || (number && is_covered(&op->activation, levels))) {
         node.op.activation = number ? rounding : op->activation;
         return lw_graph_append(graph, &node, err);
     }

@@ -170,12 +170,12 @@ static bool is_whole(float x)
 
 /*
  * Weights that lie on levels come as floats. This finds the gain that makes a column whole numbers
- * again, by trying each level from `lowest` on for its largest weight. 0 if there is none.
+ * again, by trying each level for its largest weight. 0 if there is none.
  */
-static float gain_to_levels(const panel *p, size_t c, float largest, int lowest)
+static float gain_to_levels(const panel *p, size_t c, float largest)
 {
     const int most = (int)LW_MIN(p->matrix->microkernel->weight_limit, UINT8_MAX);
-    for (int top = lowest; top <= most; top++) {
+    for (int top = 1; top <= most; top++) {
         const float gain = (float)top / largest;
         size_t k = 0;
         while (k < p->height && is_whole(p->values[k * p->width + c] * gain))
@@ -186,14 +186,15 @@ static float gain_to_levels(const panel *p, size_t c, float largest, int lowest)
     return 0;
 }
 
-/* The tuner rounds weights against its samples. Such a column keeps its levels, if they fit. */
+/* The tuner rounds weights against its samples. Such a column keeps its levels, if they are fine
+ * and fit. */
 static void keep_fine_levels(panel *p, const float *largest)
 {
     panel on_levels = *p;
     bool has_any = false;
     for (size_t c = 0; c < p->width; c++) {
-        const float top = p->gains[c] * largest[c];
-        on_levels.gains[c] = top >= 1 ? gain_to_levels(p, c, largest[c], (int)ceilf(top / 2)) : 0;
+        const float gain = p->gains[c] > 0 ? gain_to_levels(p, c, largest[c]) : 0;
+        on_levels.gains[c] = 2 * gain > p->gains[c] ? gain : 0;
         has_any |= on_levels.gains[c] > 0;
     }
     float loads[LW_MAX_PANEL] = {0};
@@ -218,7 +219,7 @@ static panel choose_gains(const lw_packed *matrix, size_t column, const float *v
     for (size_t c = 0; c < p.width; c++)
         p.gains[c] = largest[c] > 1e-30F ? microkernel->weight_limit / largest[c] : 0;
     for (size_t c = 0; matrix->keeps_levels && c < p.width; c++) {
-        const float gain = p.gains[c] > 0 ? gain_to_levels(&p, c, largest[c], 1) : 0;
+        const float gain = p.gains[c] > 0 ? gain_to_levels(&p, c, largest[c]) : 0;
         p.gains[c] = gain > 0 || largest[c] == 0 ? gain : NAN;
     }
     if (matrix->keeps_levels)
