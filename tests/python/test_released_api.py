@@ -137,7 +137,7 @@ def test_deadlines_policies_and_statistics():
     approximate = leeway.Configs(demo.CONFIGS).front("speedup")[1]
     session.use(approximate.name)
     report = session.run(None, feed).report
-    assert (report.config, report.expected_loss) == (approximate.name, approximate.loss)
+    assert (report.config, report.expected_loss) == (approximate.name, max(approximate.loss, 0))
     session.set_policy("deadline")
     session.set_deadline(2e6)
     session.set_max_loss(2)
