@@ -7,6 +7,7 @@
 #include "base/timing.h"
 #include "cli/progress.h"
 #include "cli/run/answers.h"
+#include "cli/run/detections.h"
 #include "cli/run/log_writer.h"
 #include "cli/run/results.h"
 #include "cli/run/summary.h"
@@ -40,9 +41,17 @@ static lw_status open_files(job *j, lw_error *err)
     LW_TRY(open_feeds(&j->feeds, s->arguments, j->model, err));
     if (j->cluster && j->feeds.source.stream)
         return lw_fail(err, LW_UNSUPPORTED, "ranks cannot share a stream of frames");
+    if (s->repeat > 1 && j->feeds.source.stream)
+        return lw_fail(err, LW_INVALID, "%s: a video cannot be repeated", j->feeds.source.path);
+    if (j->cluster && s->boxes)
+        return lw_fail(err, LW_UNSUPPORTED, "ranks cannot print boxes");
     if (!j->reports)
         return LW_OK;
-    LW_TRY(open_labels(&j->labels, s->arguments, &j->feeds, j->model, err));
+    const char *classes = cli_value(s->arguments, "classes");
+    if (!s->boxes)
+        LW_TRY(open_labels(&j->labels, s->arguments, &j->feeds, j->model, err));
+    else if (classes)
+        LW_TRY(read_class_names(&j->labels.pool, classes, &j->labels.classifier.names, err));
     s->labels = j->labels.path;
     j->figures.answers = s->top && s->json ? json_array() : NULL;
     j->answers =
@@ -55,7 +64,8 @@ static lw_status create_session(job *j, lw_error *err)
 {
     const run_settings *s = &j->settings;
 
-    lw_session_options options = feed_session_options(&j->feeds, s->batch);
+    lw_session_options options = feed_session_options(&j->feeds, s->sequence ? 1 : s->batch);
+    options.sequence = s->sequence;
     options.threads = s->threads;
     options.configs = j->configs;
     options.precision = s->precision;
@@ -149,13 +159,18 @@ static lw_status take_results(job *j, size_t first, bool last_pass, lw_error *er
     if (j->labels.path)
         LW_TRY(count_correct(&j->labels, first, report->samples, scores, &correct, err));
     j->figures.correct += correct;
+    j->figures.recomputed += report->tiles ? report->recomputed_share : 1;
+    j->figures.deferring += report->deferred_share > 0;
     if (j->log)
         queue_log_text(j->log, cli_json_line(batch_as_json(report, &j->settings, correct)));
     if (!last_pass || !j->reports)
         return LW_OK;
     write_results(&j->results, j->session, first, j->feeds.samples);
     const lw_status status =
-        j->answers.top ? give_answers(&j->answers, first, report->samples, scores, err) : LW_OK;
+        j->settings.boxes ? print_detections(j->session, &j->settings, &j->feeds,
+                                             j->labels.classifier.names, first, err)
+        : j->answers.top  ? give_answers(&j->answers, first, report->samples, scores, err)
+                          : LW_OK;
     /* A failure of standard output is reported at the end, when the files are written. */
     return ferror(stdout) ? LW_OK : status;
 }
@@ -211,7 +226,8 @@ static lw_status run_passes(job *j, progress *meter, lw_error *err)
     const size_t batch = lw_session_describe(j->session)->batch;
     const size_t passes = j->settings.repeat;
     const bool is_stream = j->feeds.source.stream != NULL;
-    const bool shows_progress = j->reports && !is_stream && (!j->settings.top || j->settings.json);
+    const bool shows_progress =
+        j->reports && !is_stream && !j->settings.boxes && (!j->settings.top || j->settings.json);
     for (size_t pass = 1; pass <= passes; pass++) {
         for (size_t first = 0; first < samples && !j->has_ended; first += batch) {
             if (cli_caught_signal())
@@ -313,8 +329,8 @@ const cli_command cli_run = {
     .flags =
         (const cli_flag[]){
             {"input", "[NAME=]FILE",
-             "one per input: .npy, IDX or raw .bin, gzipped or not; a JPEG or PNG; or a folder of "
-             "those",
+             "one per input: .npy, IDX or raw .bin, gzipped or not; a JPEG or PNG; a folder of "
+             "those; or a video",
              'i'},
             {"labels", "FILE", "class numbers or one-hot rows, or a .txt or .csv, for the accuracy",
              0},
@@ -323,6 +339,8 @@ const cli_command cli_run = {
             {"repeat", "N", "go over the input N times", 0},
             {"precision", "FORMAT",
              "fp32 (the default), fp16, int16 or int8, wherever it pays; needs no config", 0},
+            {"sequence", NULL, "the samples are one camera's frames, so compute only what changes",
+             0},
             {"config", "FILE", "the configs to choose from", 'c'},
             {"use", "NAME", "run this config throughout", 0},
             {"policy", "NAME",
@@ -355,6 +373,9 @@ const cli_command cli_run = {
             {"log", "FILE", "write a line of JSON for each batch", 0},
             {"metrics", "FILE", "keep statistics here, in Prometheus's text format", 0},
             {"top", "N", "print each sample's N likeliest classes", 0},
+            {"boxes", "LAYOUT",
+             "print each sample's boxes as JSON: yolox, yolov5, yolov8, detr or final", 0},
+            {"min-score", "SCORE", "of those boxes (default: 0.3)", 0},
             {"profile", "FILE|DIR",
              "write HPVM's profile_info.txt; in a folder, under a new number", 0},
             {"per-op", NULL, "show the time, GMAC/s and kernel of each layer", 0},

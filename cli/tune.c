@@ -42,7 +42,9 @@ const cli_command cli_tune = {
             {"output", "CONFIG", "the config file; refitted weights go beside it", 'o'},
             {"max-loss", "POINTS", "write no config that may lose more, by its 95% interval", 0},
             {"knobs", "LIST",
-             "all, or some of hpvm,integers,levels,channels,heads,branches,tokens,input,refit", 0},
+             "all, or some of "
+             "hpvm,integers,levels,channels,heads,branches,tokens,input,refit,reuse",
+             0},
             {"also", "MODEL", "a smaller model with the same job, for the same front; repeatable",
              0},
             {"resume", NULL, "go on from where an unfinished tuning of CONFIG stopped", 0},

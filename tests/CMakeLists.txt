@@ -105,7 +105,7 @@ set(python_settings LEEWAY_COMMAND=$<TARGET_FILE:leeway> LEEWAY_SANITIZED=$<BOOL
 set(python_tests tune splits sensors sweep command import operators variants spatter pictures labels unattended
     limits outputs ties stored_files batching types composites subgraphs data_dependent quantised transformers)
 if(NOT LEEWAY_SANITIZE) # an emitted program, and Python itself, would have to be built with them too
-    list(APPEND python_tests measures siblings emit binding node_cases drop_in released_api names
+    list(APPEND python_tests measures siblings video emit binding node_cases drop_in released_api names
          precision large_files)
 endif()
 foreach(name ${python_tests})

@@ -146,7 +146,7 @@ static outcome run_batch(heat *h)
                       h->weather.cap * highest_hz,
                       true,
                       fmin(h->governor.clock, h->weather.cap) * highest_hz,
-                      1};
+                      .work = 1};
     outcome o = {0};
     double start = lw_now();
     if (h->deadline_policy)

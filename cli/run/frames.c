@@ -7,7 +7,8 @@
 
 bool gives_frames(const cli_arguments *arguments, const char *path)
 {
-    return cli_value(arguments, "frame-size") || strcmp(path, "-") == 0 || is_image_folder(path);
+    return cli_value(arguments, "frame-size") || strcmp(path, "-") == 0 || is_video_file(path) ||
+           is_image_folder(path);
 }
 
 static void warn_of_small_mean(const lw_converter_options *options)
@@ -41,7 +42,9 @@ lw_status open_frames(frame_source *s, const cli_arguments *arguments, const cha
     s->crop_right = options.crop_x + options.crop_width;
     s->crop_bottom = options.crop_y + options.crop_height;
     if (s->raw.width == 0)
-        return open_pictures(s, err);
+        return is_video_file(path) && !is_image_folder(path)
+                   ? open_video(&s->video, path, &s->stream, err)
+                   : open_pictures(s, err);
     s->stream = is_standard ? stdin : fopen(path, "rbe");
     return s->stream ? LW_OK : lw_fail_errno(err, path, "open");
 }
@@ -69,6 +72,18 @@ static lw_status reserve(frame_source *s, size_t count, lw_error *err)
 static lw_status read_raw(frame_source *s, size_t number, picture *buffer, lw_frame *out,
                           lw_error *err)
 {
+    size_t width = s->raw.width;
+    size_t height = s->raw.height;
+    out->pixels = NULL;
+    if (s->video.path)
+        LW_TRY(read_video_header(&s->video, s->stream, &width, &height, err));
+    if (width == 0)
+        return LW_OK;
+    if (s->raw.width == 0)
+        s->raw = (lw_frame){NULL, width, height, 3 * (ptrdiff_t)width, LW_RGB};
+    if (width != s->raw.width || height != s->raw.height)
+        return lw_fail(err, LW_UNSUPPORTED, "%s: frame %zu has another size than the first",
+                       s->path, number);
     const size_t bytes = (size_t)s->raw.stride * s->raw.height;
     if (!buffer->pixels)
         LW_TRY(allocate_picture(buffer, s->raw.width, s->raw.height,
@@ -116,10 +131,12 @@ lw_status convert_frames(frame_source *s, lw_tensor *out, lw_error *err)
 }
 
 /* The converter also checks the crop, but its message could not name the file. */
-static lw_status convert_file(frame_source *s, const char *path, float *out, lw_error *err)
+static lw_status convert_file(frame_source *s, const char *path, lw_frame *size, float *out,
+                              lw_error *err)
 {
     LW_TRY(read_picture(path, s->pictures, err));
     const lw_frame frame = frame_of_picture(s->pictures);
+    *size = (lw_frame){.width = frame.width, .height = frame.height};
     if (frame.width < s->crop_right || frame.height < s->crop_bottom)
         return lw_fail(err, LW_INVALID, "%s: it is %zux%zu, so the crop is not inside it", path,
                        frame.width, frame.height);
@@ -132,13 +149,15 @@ lw_status read_pictures(frame_source *s, size_t first, size_t count, lw_tensor *
     LW_TRY(make_input(s, count, out, err));
     const size_t size = lw_shape_count(lw_converter_shape(s->converter));
     for (size_t i = 0; i < count; i++)
-        LW_TRY(convert_file(s, s->image_folder.paths[first + i], s->values + i * size, err));
+        LW_TRY(convert_file(s, s->image_folder.paths[first + i], &s->frames[i],
+                            s->values + i * size, err));
     return LW_OK;
 }
 
 void close_frames(frame_source *s)
 {
     release_pictures(s);
+    close_video(&s->video);
     if (s->stream && s->stream != stdin)
         fclose(s->stream);
     lw_converter_destroy(s->converter);

@@ -1,10 +1,11 @@
-/* An input made of pictures, or of a stream of raw frames. */
+/* An input made of pictures, of a video, or of a stream of raw frames. */
 #ifndef LW_CLI_RUN_FRAMES_H
 #define LW_CLI_RUN_FRAMES_H
 
 #include "cli/pictures/flags.h"
 #include "cli/pictures/image_folder.h"
 #include "cli/pictures/picture.h"
+#include "cli/pictures/video.h"
 
 /* A zeroed source is unused, and safe to close. */
 typedef struct frame_source {
@@ -14,9 +15,11 @@ typedef struct frame_source {
     size_t crop_right, crop_bottom;
     image_folder image_folder;
     FILE *stream;
+    video video;  /* that the stream comes from, if it has a path */
     lw_frame raw; /* the size and format of the stream's frames */
 
-    /* The frames that were last read. An image folder reuses `pictures[0]` for every picture. */
+    /* The frames that were last read. Of an image folder they are only the sizes, since it reuses
+     * `pictures[0]`. */
     lw_frame *frames;
     picture *pictures;
     float *values;

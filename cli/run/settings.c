@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "cli/pictures/flags.h"
 
 static lw_status check_combination(const run_settings *s, lw_error *err)
@@ -23,6 +24,11 @@ static lw_status check_combination(const run_settings *s, lw_error *err)
         return lw_fail(err, LW_INVALID, "--devices and --cpus exclude each other");
     if (s->repeat > 1 && cli_value(s->arguments, "frame-size"))
         return lw_fail(err, LW_INVALID, "a stream of frames cannot be repeated");
+    if (s->sequence && s->batch > 1)
+        return lw_fail(err, LW_INVALID, "--sequence runs one frame at a time, so --batch is 1");
+    if (s->boxes ? s->top || s->labels : cli_value(s->arguments, "min-score") != NULL)
+        return lw_fail(err, LW_INVALID,
+                       "--boxes excludes --top and --labels, and --min-score needs it");
     if (s->drops_stale &&
         (s->period_ms == 0 || s->deadline.value == 0 || cli_value(s->arguments, "output")))
         return lw_fail(err, LW_INVALID,
@@ -66,7 +72,10 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
         .drops_stale = cli_value(arguments, "drop-stale") != NULL,
         .repeat = 1,
         .max_loss = DBL_MAX,
-        .json = cli_value(arguments, "json") != NULL,
+        .boxes = cli_value(arguments, "boxes"),
+        .least_score = 0.3,
+        .sequence = cli_value(arguments, "sequence") != NULL,
+        .json = cli_value(arguments, "json") || cli_value(arguments, "boxes"),
         .per_op = cli_value(arguments, "per-op") != NULL,
     };
 
@@ -75,6 +84,10 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
         out->spreading = LW_BY_ROWS;
     else if (spreading && strcasecmp(spreading, "batch") != 0)
         return lw_fail(err, LW_INVALID, "--distribute is 'batch' or 'rows', not '%s'", spreading);
+    const char *score = cli_value(arguments, "min-score");
+    if (score && !(lw_parse_number(score, &out->least_score) && out->least_score >= 0 &&
+                   out->least_score <= 1))
+        return lw_fail(err, LW_INVALID, "--min-score: '%s' is not a number from 0 to 1", score);
     LW_TRY(cli_count(arguments, "batch", INT32_MAX, &out->batch, err));
     LW_TRY(cli_count(arguments, "repeat", INT32_MAX, &out->repeat, err));
     LW_TRY(cli_threads(arguments, &out->threads, err));

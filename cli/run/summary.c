@@ -80,6 +80,12 @@ json_t *batch_as_json(const lw_report *report, const run_settings *settings, siz
                                                 : json_integer(llround(report->throttle_events)));
     cli_json_set(line, "waited_ms", cli_json_number(report->waited_ms));
     cli_json_set(line, "redone", json_integer((json_int_t)report->redone));
+    if (settings->sequence) {
+        cli_json_set(line, "changed_share", cli_json_number(report->changed_share));
+        cli_json_set(line, "recomputed_share", cli_json_number(report->recomputed_share));
+        cli_json_set(line, "deferred_share", cli_json_number(report->deferred_share));
+        cli_json_set(line, "oldest_tile_age", json_integer((json_int_t)report->oldest_tile_age));
+    }
     add_promise(line, report->promise_ms, report->promise_mj);
     json_t *configs = json_object();
     for (size_t i = 0; i < report->config_count; i++)
@@ -142,6 +148,10 @@ static json_t *summary_as_json(const lw_statistics *t, const run_figures *figure
     cli_json_set(all, "expected_loss", cli_json_number(t->expected_loss));
     cli_json_set(all, "stale", json_integer((json_int_t)t->stale));
     cli_json_set(all, "log_lines_lost", json_integer((json_int_t)figures->lost_lines));
+    if (settings->sequence) {
+        cli_json_set(all, "recomputed_share", json_real(figures->recomputed / (double)t->batches));
+        cli_json_set(all, "deferring_frames", json_integer((json_int_t)figures->deferring));
+    }
     if (figures->answers)
         cli_json_set(all, "answers", json_incref(figures->answers));
     if (settings->per_op)
@@ -214,7 +224,14 @@ static void print_text(const lw_statistics *t, const run_figures *figures, lw_se
     if (t->promise_ms > 0)
         printf("PROMISE     simulated: %.4g ms and %.4g mJ in all, by its model\n", t->promise_ms,
                t->promise_mj);
-    if (settings->precision && isnan(t->expected_loss))
+    if (settings->sequence)
+        printf("tiles       %.1f%% were recomputed\n",
+               100 * figures->recomputed / (double)t->batches);
+    if (figures->deferring > 0)
+        printf("deferred    %zu frame(s) left changed tiles to later ones, at a loss that has not "
+               "been measured\n",
+               figures->deferring);
+    if (!settings->config && isnan(t->expected_loss))
         printf("precision   %s, whose loss has not been measured\n", last->config_names[0]);
     const char *title = "configs";
     for (size_t i = 0; settings->config && i < last->config_count; i++) {

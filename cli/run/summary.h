@@ -8,6 +8,8 @@
 typedef struct run_figures {
     size_t correct;     /* samples whose top class is their label */
     size_t lost_lines;  /* of the log */
+    double recomputed;  /* the sum over batches of their shares of tiles */
+    size_t deferring;   /* batches that left changed tiles to later ones */
     double baseline_ms; /* 0 if it was not measured */
     json_t *answers;    /* for --top with --json; else NULL */
 } run_figures;

@@ -37,6 +37,7 @@ lw_status read_measuring_flags(measuring_job *job, const cli_arguments *argument
         lw_error_append(&job->measures, "%s%s", i > 0 ? "," : "", cli_nth(arguments, "measure", i));
         options->measure = job->measures.message;
     }
+    options->sequence = cli_value(arguments, "sequence") != NULL;
     options->on_notice = on_notice;
     options->on_progress = on_progress;
     options->context = job;
@@ -66,7 +67,7 @@ static size_t count_to_use(const measuring_job *job)
         bytes += job->feeds.list[i].fixed ? 0 : sample_bytes(&job->feeds.list[i]);
     const size_t most =
         job->most_samples ? job->most_samples : LW_MIN(usual, most_bytes / bytes + 1);
-    if (most < job->feeds.samples && !job->most_samples)
+    if (most < job->feeds.samples && !job->most_samples && !job->feeds.source.stream)
         cli_warn("using %zu of the %zu samples; --samples sets their number", most,
                  job->feeds.samples);
     return LW_MIN(most, job->feeds.samples);
@@ -97,10 +98,11 @@ static lw_status make_room(measuring_job *job, size_t count, lw_error *err)
     return LW_OK;
 }
 
-/* Files are often sorted by class, so a part of one is taken from all over it. */
+/* Files are often sorted by class, so a part of one is taken from all over it, unless it is a
+ * sequence. */
 size_t sample_in_files(const measuring_job *job, size_t number)
 {
-    return number * job->feeds.samples / job->count;
+    return job->options.sequence ? number : number * job->feeds.samples / job->count;
 }
 
 /* At most one kind of labels has a path. */
@@ -112,6 +114,10 @@ static lw_status load_samples(measuring_job *job, const labels *classes, box_lab
     for (size_t k = 0; k < job->count; k++) {
         const size_t sample = sample_in_files(job, k);
         LW_TRY(read_feeds(&job->feeds, sample, 1, err));
+        if (job->feeds.source.stream && job->feeds.source.count == 0) {
+            job->count = k;
+            break;
+        }
         for (size_t i = 0; i < job->feeds.count; i++) {
             const size_t bytes = sample_bytes(&job->feeds.list[i]);
             if (job->feeds.list[i].has_samples)
@@ -122,6 +128,9 @@ static lw_status load_samples(measuring_job *job, const labels *classes, box_lab
         if (boxes->path)
             LW_TRY(add_box_rows(boxes, &job->feeds, sample, k, err));
     }
+    for (size_t i = 0; i < job->feeds.count; i++)
+        if (job->feeds.list[i].has_samples)
+            job->samples[i].shape.dims[0] = (int64_t)job->count;
     if (boxes->path)
         job->labels = (lw_tensor){LW_F64, LW_SHAPE((int64_t)boxes->row_count, 7), boxes->rows};
     job->options.labels = classes->path || boxes->path ? &job->labels : NULL;
@@ -185,6 +194,11 @@ lw_status start_measuring(measuring_job *job, lw_error *err)
     LW_TRY(lw_model_load(cli_nth(job->arguments, NULL, 0), NULL, &job->model, err));
     LW_TRY(load_siblings(job, err));
     LW_TRY(open_feeds(&job->feeds, job->arguments, job->model, err));
+    if (job->feeds.source.stream && (!job->options.sequence || cli_value(job->arguments, "labels")))
+        return lw_fail(
+            err, LW_INVALID,
+            "%s: a video's frames are not independent samples, so give --sequence, and no labels",
+            job->feeds.source.path);
     LW_TRY(check_outputs(job, err));
     LW_TRY(load_labelled_samples(job, err));
     job->meter = start_progress();

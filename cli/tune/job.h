@@ -12,6 +12,7 @@
     {"batch", "N", "samples in a timed batch (default: the model's own, else 32)", 'b'},           \
     {"threads", "N", "of a timed batch; the other work uses every CPU", 't'},                      \
     {"measure", "[OUTPUT=]NAME", "top1, pixels, miou, cosine, error, boxes:LAYOUT or none", 0},    \
+    {"sequence", NULL, "the samples are one camera's consecutive frames, as for 'leeway run'", 0}, \
     {"samples", "N", "use at most so many, spread over the files (default: 10000)", 0},            \
     {"seed", "N", "for the order of the samples", 0},                                              \
     {"report", "FILE.html", "write a page with the front, and the samples that it hurts most", 0}, \

@@ -287,6 +287,21 @@ static lw_status parse_sibling(parser *p, lw_config *config)
     return word ? lw_tie_parse(&p->text, &p->file->pool, &sibling->tie, p->err) : LW_OK;
 }
 
+static lw_status parse_reuse(parser *p, lw_reuse *reuse)
+{
+    const char *threshold = lw_text_next_word(&p->text);
+    const char *margin = lw_text_next_word(&p->text);
+    int64_t tiles = 0;
+    if (!margin || !lw_parse_number(threshold, &reuse->threshold) || reuse->threshold < 0 ||
+        reuse->threshold > UINT8_MAX || !lw_parse_integer(margin, 0, UINT16_MAX, &tiles))
+        return fail(
+            p,
+            "expected 'reuse THRESHOLD MARGIN', with levels from 0 to 255 and a number of tiles");
+    reuse->is_on = true;
+    reuse->margin = (size_t)tiles;
+    return end_line(p, "the margin");
+}
+
 static lw_status parse_block_line(parser *p, const char *word, lw_config *config)
 {
     if (strcasecmp(word, "input-size") == 0) {
@@ -300,6 +315,10 @@ static lw_status parse_block_line(parser *p, const char *word, lw_config *config
     if (strcasecmp(word, "sibling") == 0) {
         LW_TRY(claim_line(p, word, &config->sibling.line));
         return parse_sibling(p, config);
+    }
+    if (strcasecmp(word, "reuse") == 0) {
+        LW_TRY(claim_line(p, word, &config->reuse_line));
+        return parse_reuse(p, &config->reuse);
     }
     return parse_ops(p, word, config);
 }

@@ -53,6 +53,13 @@ typedef struct lw_sibling_reference {
     size_t line;
 } lw_sibling_reference;
 
+/* Between the frames of a sequence, only the tiles that have changed are computed. */
+typedef struct lw_reuse {
+    bool is_on;
+    double threshold; /* in levels of 255 */
+    size_t margin;    /* in tiles, around those that have changed */
+} lw_reuse;
+
 #define LW_MOST_HURT_SAMPLES ((size_t)5)
 
 typedef struct lw_config {
@@ -63,9 +70,11 @@ typedef struct lw_config {
     size_t op_count;
     lw_input_size input;
     lw_sibling_reference sibling;
+    lw_reuse reuse;
     const char *changes;                           /* see lw_config_changes() */
     size_t hurt[LW_MOST_HURT_SAMPLES], hurt_count; /* only where it has just been measured */
-    size_t header_line, input_line, interval_line; /* in the file; 0 where there is none */
+    size_t header_line, input_line, interval_line,
+        reuse_line; /* in the file; 0 where there is none */
 } lw_config;
 
 /* The file of refitted weights that goes with a config file. */

@@ -86,6 +86,9 @@ static void print_block(FILE *stream, const lw_config_file *file, const lw_confi
         fputc(' ', stream);
         lw_tie_print(stream, &config->sibling.tie);
     }
+    if (config->reuse.is_on)
+        fprintf(stream, "\nreuse %s %zu", lw_number_text("%g", config->reuse.threshold).text,
+                config->reuse.margin);
     if (config->input.height)
         fprintf(stream, "\ninput-size %d %d ", config->input.height, config->input.width);
     if (config->input.boxes)

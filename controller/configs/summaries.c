@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/text.h"
 #include "controller/configs/config_file.h"
 
 #define GRAPH_KNOB_NAME(knob, name, ...) #name,
@@ -48,6 +49,10 @@ lw_error lw_describe_config(const lw_config *config)
     if (config->input.height)
         lw_error_append(&text, "%san input of %dx%d", *text.message ? ", " : "",
                         config->input.height, config->input.width);
+    if (config->reuse.is_on)
+        lw_error_append(&text, "%sreuse of tiles with a threshold of %s and a margin of %zu",
+                        *text.message ? ", " : "",
+                        lw_number_text("%g", config->reuse.threshold).text, config->reuse.margin);
     for (lw_precision p = LW_FP16; p <= LW_FULL_INT8; p++)
         describe_knob(&text, lw_precision_name(p), t.precisions[p]);
     describe_knob(&text, "perforation", t.perforated);
@@ -83,6 +88,8 @@ lw_error lw_name_config(const lw_config *config)
                     t.graph[LW_KNOB_LEVELS] ? "-static" : "");
     if (config->input.height)
         lw_error_append(&name, "-%dpx", config->input.height);
+    if (config->reuse.is_on)
+        lw_error_append(&name, "-reuse%.0fm%zu", config->reuse.threshold, config->reuse.margin);
     name_knob(&name, "merge", (size_t)t.most_merged);
     name_knob(&name, "keep", t.graph[LW_KNOB_KEEP]);
     name_knob(&name, "heads", t.graph[LW_KNOB_HEADS]);

@@ -96,7 +96,7 @@ lw_status lw_control_refuse_if_stale(lw_control *control, size_t units, lw_error
     const lw_batch_state *batch = &control->batch;
     const double left_ms = batch->deadline_ms - batch->waited_ms;
     double least_ms = 0;
-    if (lw_control_decides(control))
+    if (lw_control_decides(control) && !control->frame_works) /* a frame may need hardly any work */
         least_ms = 1e3 * (double)units * control->work *
                    lw_deadline_policy_least_seconds(control->deadline_policy,
                                                     batch->start.clock.expected_hz);
@@ -120,6 +120,10 @@ void lw_control_start_report(lw_control *control, size_t samples)
     report->simulated = control->batch.start.simulated;
     report->waited_ms = control->batch.waited_ms;
     report->redone = 0;
+    report->changed_share = report->recomputed_share = NAN;
+    report->deferred_share = 0;
+    report->oldest_tile_age = report->tile_rows = report->tile_columns = 0;
+    report->tiles = NULL;
     report->promise_ms = report->promise_mj = report->control_ms = 0;
     memset(control->config_samples, 0, report->config_count * sizeof(size_t));
     memset(control->config_ms, 0, report->config_count * sizeof(double));
@@ -136,7 +140,8 @@ static lw_progress progress_at(const lw_control *control, double now, size_t uni
                          .clock_hz = start->clock.expected_hz,
                          .allows_dry_runs = !control->decides_ahead,
                          .idle_hz = start->clock.hz,
-                         .work = control->work};
+                         .work = control->work,
+                         .frame_works = control->frame_works};
 }
 
 static void count_control_time(lw_control *control, double since)
@@ -205,7 +210,7 @@ static void compare_with_goals(lw_control *control)
     const lw_batch_state *batch = &control->batch;
     lw_report *report = &control->report;
     report->config = 0;
-    report->expected_loss = control->unmeasured_config ? NAN : 0;
+    report->expected_loss = control->unmeasured_config || report->deferred_share > 0 ? NAN : 0;
     for (size_t i = 0; control->file && report->samples > 0 && i < report->config_count; i++) {
         if (report->config_samples[i] > report->config_samples[report->config])
             report->config = i;

@@ -50,7 +50,8 @@ typedef struct lw_control {
     lw_hpvm_policy hpvm_policy;
     lw_deadline_policy *deadline_policy; /* NULL until the configs have been timed */
     size_t round;                        /* the units that run between two of its decisions */
-    double work;        /* in a unit, as a multiple of that in the units that were timed */
+    double work; /* in a unit, as a multiple of that in the units that were timed */
+    const lw_frame_work *frame_works; /* as in lw_progress; the caller's */
     bool decides_ahead; /* once for a whole batch, before its time starts, so with no dry runs */
 
     lw_batch_state batch;

@@ -47,10 +47,11 @@ struct lw_deadline_policy {
     /* The round that has been decided, and not yet observed. */
     lw_observation pending;
     size_t round;
-    double work;      /* as in lw_progress */
-    double time_left; /* at its start */
-    bool is_probing;  /* it tries the first candidate against the forecast */
-    bool is_decisive; /* it is the batch's last, and a faster config could have been chosen */
+    double work;       /* as in lw_progress */
+    double frame_work; /* likewise; 1 outside a sequence */
+    double time_left;  /* at its start */
+    bool is_probing;   /* it tries the first candidate against the forecast */
+    bool is_decisive;  /* it is the batch's last, and a faster config could have been chosen */
 };
 
 lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count, double clock_hz,
@@ -125,7 +126,7 @@ double lw_deadline_policy_least_seconds(const lw_deadline_policy *policy, double
 
 double lw_deadline_policy_expected_seconds(const lw_deadline_policy *policy)
 {
-    return policy->work * lw_forecast_load(&policy->forecast) *
+    return policy->work * policy->frame_work * lw_forecast_load(&policy->forecast) *
            lw_forecast_unloaded(&policy->forecast, policy->pending.config,
                                 policy->pending.clock_hz);
 }
@@ -242,6 +243,31 @@ static size_t prefer_first(lw_deadline_policy *policy, const lw_progress *at, si
     return 0;
 }
 
+static lw_frame_work frame_work_of(const lw_deadline_policy *policy, size_t candidate,
+                                   const lw_progress *at)
+{
+    return at->frame_works ? at->frame_works[policy->candidates[candidate].config]
+                           : (lw_frame_work){1, 1};
+}
+
+/* If `chosen` would be late: the fastest candidate that can leave tiles to later frames. */
+static size_t choose_to_defer(const lw_deadline_policy *policy, const lw_progress *at,
+                              size_t chosen)
+{
+    if (time_needed(policy, chosen, at) <= at->deadline - at->elapsed)
+        return chosen;
+    double fastest = INFINITY;
+    for (size_t i = 0; i < policy->count; i++) {
+        const lw_frame_work work = frame_work_of(policy, i, at);
+        if (work.least < work.wanted && is_allowed(policy, i) &&
+            policy->candidates[i].seconds < fastest) {
+            fastest = policy->candidates[i].seconds;
+            chosen = i;
+        }
+    }
+    return chosen;
+}
+
 static void update_forecasts(lw_deadline_policy *policy, const lw_progress *progress)
 {
     policy->stalling = lw_stalls_forecast(&policy->stalls);
@@ -249,7 +275,8 @@ static void update_forecasts(lw_deadline_policy *policy, const lw_progress *prog
     const double load = lw_forecast_load(&policy->forecast) * (1 + policy->stalling.per_work);
     for (size_t i = 0; i < policy->count; i++)
         policy->candidates[i].seconds =
-            policy->work * load * lw_forecast_unloaded(&policy->forecast, i, progress->clock_hz);
+            policy->work * frame_work_of(policy, i, progress).wanted * load *
+            lw_forecast_unloaded(&policy->forecast, i, progress->clock_hz);
 }
 
 static void expect_round(lw_deadline_policy *policy, size_t candidate, const lw_progress *progress)
@@ -258,6 +285,7 @@ static void expect_round(lw_deadline_policy *policy, size_t candidate, const lw_
     policy->last_run[candidate] = policy->batch;
     policy->pending = (lw_observation){.config = candidate, .clock_hz = progress->clock_hz};
     policy->round = progress->round;
+    policy->frame_work = frame_work_of(policy, candidate, progress).wanted;
     policy->time_left = progress->deadline - progress->elapsed;
     /*
      * A batch of several rounds fills its time, which keeps the clock up. A single round does not:
@@ -276,20 +304,32 @@ lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progr
     size_t chosen =
         last ? choose_for_last_round(policy, progress) : choose_on_hull(policy, progress);
     policy->is_probing = false;
-    if (!progress->allows_dry_runs)
+    if (progress->frame_works)
+        chosen = choose_to_defer(policy, progress, chosen);
+    else if (!progress->allows_dry_runs)
         chosen = prefer_first(policy, progress, chosen);
-    const size_t next =
-        last && progress->allows_dry_runs ? choose_dry_run(policy, progress, chosen) : chosen;
+    const size_t next = last && progress->allows_dry_runs && !progress->frame_works
+                            ? choose_dry_run(policy, progress, chosen)
+                            : chosen;
     policy->had_dry_run |= next != chosen;
     expect_round(policy, next, progress);
 
     policy->is_decisive = last && next == chosen && next_on_hull(policy, chosen) != chosen;
-    const double whole = policy->candidates[chosen].seconds * (double)progress->samples_left;
+    const lw_frame_work work = frame_work_of(policy, chosen, progress);
+    const double least = policy->candidates[chosen].seconds * (double)progress->samples_left *
+                         work.least / work.wanted;
     return (lw_decision){
         .config = policy->candidates[next].config,
         .is_dry_run = next != chosen,
-        .out_of_reach = policy->rounds_in_batch == 0 && whole > progress->deadline,
+        .out_of_reach = policy->rounds_in_batch == 0 && least > progress->deadline,
+        .affordable_work = work.wanted * (progress->deadline - progress->elapsed) /
+                           time_needed(policy, chosen, progress),
     };
+}
+
+void lw_deadline_policy_set_frame_work(lw_deadline_policy *policy, double work)
+{
+    policy->frame_work = work;
 }
 
 /*
@@ -364,7 +404,7 @@ void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, doub
     const double work = seconds - fmin(fmax(stalled, 0), seconds);
     update_spare_misses(policy, seconds);
     lw_stalls_observe(&policy->stalls, work, seconds - work);
-    policy->pending.seconds = work / (double)samples / policy->work;
+    policy->pending.seconds = work / (double)samples / (policy->work * policy->frame_work);
     policy->pending.seconds /= idle_clock_factor(policy, seconds > policy->time_left);
     /* A small last round has a whole round's overhead, so its time per sample would mislead. */
     const bool is_remainder = policy->rounds_in_batch++ > 0 && 2 * samples <= policy->round;

@@ -22,6 +22,12 @@ typedef struct lw_candidate {
     double bound;   /* what a limit is held against, if that is above the loss */
 } lw_candidate;
 
+/* A frame's work under one config, as a share of that in the timed samples. */
+typedef struct lw_frame_work {
+    double wanted;
+    double least; /* if changed tiles are left to later frames */
+} lw_frame_work;
+
 /* The state of a batch. Times are in seconds from its start. */
 typedef struct lw_progress {
     double deadline, elapsed;
@@ -31,13 +37,17 @@ typedef struct lw_progress {
     bool allows_dry_runs;
     double idle_hz; /* the clock now, which a governor may raise to `clock_hz`; or 0 */
     double work;    /* in a sample, as a multiple of that in the timed ones; 0 means 1 */
+    /* Optional, for a frame of a sequence: one for each config of the file. There are no dry runs
+     * then. */
+    const lw_frame_work *frame_works;
 } lw_progress;
 
 typedef struct lw_decision {
     size_t config;
     /* The round runs only to be timed. The policy is then asked about the same samples again. */
     bool is_dry_run;
-    bool out_of_reach; /* not even the fastest config is expected to finish in time */
+    bool out_of_reach;      /* not even the fastest config is expected to finish in time */
+    double affordable_work; /* with `frame_works`: the most that would be in time, in their terms */
 } lw_decision;
 
 /* The first candidate is preferred whenever it fits. All were timed at `clock_hz`. */
@@ -61,6 +71,9 @@ double lw_deadline_policy_expected_seconds(const lw_deadline_policy *policy);
 
 void lw_deadline_policy_start_batch(lw_deadline_policy *policy);
 lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progress *progress);
+
+/* The frame that has been decided takes this work, which may be less or more than was wanted. */
+void lw_deadline_policy_set_frame_work(lw_deadline_policy *policy, double work);
 
 /*
  * For `refine`. At the start of a batch: how much of its time to keep for redoing samples with the

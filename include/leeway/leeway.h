@@ -3,6 +3,7 @@
 #define LEEWAY_LEEWAY_H
 
 #include "leeway/balancer.h"
+#include "leeway/boxes.h"
 #include "leeway/clocks.h"
 #include "leeway/cluster.h"
 #include "leeway/config.h"

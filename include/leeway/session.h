@@ -24,6 +24,11 @@
 
 typedef struct lw_session lw_session;
 
+/** In a sequence: a tile's side in the input's pixels, and the frames within which each is
+ * recomputed. */
+#define LW_TILE_SIDE 16
+#define LW_REFRESH_FRAMES 60
+
 /** Start from LW_SESSION_OPTIONS_INIT, which keeps a program valid when fields are added. */
 typedef struct lw_session_options {
     size_t size;
@@ -97,12 +102,20 @@ typedef struct lw_session_options {
      * of `configs`. The one config then has this name. Its loss has not been measured, and is NaN.
      */
     const char *precision;
+    /**
+     * The samples are consecutive frames of a camera, one in each batch. The session then keeps
+     * their activations, and a config with a `reuse` line recomputes only the tiles that have
+     * changed. Without `configs` the one config does, and its loss is NaN. See docs/video.md.
+     */
+    bool sequence;
+    /** With `sequence`: how many cameras share the session. 0 means 1. */
+    size_t streams;
 } lw_session_options;
 
-#define LW_SESSION_OPTIONS_INIT                                                                  \
-    {                                                                                            \
-        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL, \
-            0, false, NULL, NULL, NULL, LW_BY_BATCH, NULL, false, 0, false, false, NULL          \
+#define LW_SESSION_OPTIONS_INIT                                                                   \
+    {                                                                                             \
+        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL,  \
+            0, false, NULL, NULL, NULL, LW_BY_BATCH, NULL, false, 0, false, false, NULL, false, 0 \
     }
 
 /** With dynamic shapes, all but `threads` and `kernels` is for those of the latest batch. */
@@ -177,6 +190,15 @@ typedef struct lw_report {
     double control_ms;       /**< Spent on choosing configs. */
     double set_clock_ms;     /**< Spent in lw_session_set_clock() since the batch before. */
     double planning_ms;      /**< The part of `ms` that went into plans for new shapes. */
+
+    /* For a frame of a sequence, as shares of its tiles. The first two are NaN where none are
+     * tracked. */
+    double changed_share, recomputed_share;
+    /** Changed, but left to later frames for lack of time. `expected_loss` is then NaN. */
+    double deferred_share;
+    size_t oldest_tile_age; /**< In frames. */
+    size_t tile_rows, tile_columns;
+    const uint8_t *tiles; /**< Row by row, 1 for each that was recomputed; or NULL. */
 } lw_report;
 
 /** One layer under one config, summed over all batches so far. */
@@ -257,6 +279,9 @@ LW_API lw_status lw_session_set_max_loss(lw_session *session, double points, lw_
  */
 LW_API lw_status lw_session_set_miss_rate(lw_session *session, double share, lw_error *err);
 
+/** Forget a stream's earlier frames, so that its next one is computed whole. */
+LW_API lw_status lw_session_reset_stream(lw_session *session, size_t stream, lw_error *err);
+
 /** Plan and time the configs now, which the first deadline would otherwise wait for. */
 LW_API lw_status lw_session_prepare(lw_session *session, lw_error *err);
 
@@ -323,11 +348,13 @@ typedef struct lw_request {
     const size_t *output_bytes;
     /** Optional: receives each output's shape. */
     lw_shape *output_shapes;
+    /** In a sequence, the camera that the frame is from, counted from 0. */
+    size_t stream;
 } lw_request;
 
-#define LW_REQUEST_INIT                                                                 \
-    {                                                                                   \
-        sizeof(lw_request), NULL, 0, NULL, NULL, 0, NULL, 0, 0, false, NULL, NULL, NULL \
+#define LW_REQUEST_INIT                                                                    \
+    {                                                                                      \
+        sizeof(lw_request), NULL, 0, NULL, NULL, 0, NULL, 0, 0, false, NULL, NULL, NULL, 0 \
     }
 
 /**

@@ -72,12 +72,15 @@ typedef struct lw_tune_options {
     lw_measure_fn *measure_sample;
     /** If not 0, a detector must have this many classes, or its labels are numbered otherwise. */
     size_t labelled_classes;
+    /** The samples are consecutive frames of one camera, as for a session. Tuning then tries reuse
+     * too. */
+    bool sequence;
 } lw_tune_options;
 
 #define LW_TUNE_OPTIONS_INIT                                                                       \
     {                                                                                              \
         sizeof(lw_tune_options), 0, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, 1, NULL, 0, NULL, 0, \
-            false, NULL, 0                                                                         \
+            false, NULL, 0, false                                                                  \
     }
 
 /**
@@ -109,7 +112,7 @@ LW_API lw_status lw_config_measure(const lw_model *model, const lw_config_file *
 /**
  * LW_OK if the options name known measures and knobs, and have a valid loss and time limit. The
  * kinds of knob are "hpvm", "integers", "levels", "channels", "heads", "branches", "tokens",
- * "input", "refit" and "all".
+ * "input", "refit", "reuse" and "all".
  */
 LW_API lw_status lw_tune_check(const lw_tune_options *options, lw_error *err);
 

@@ -134,6 +134,31 @@ static PyObject *describe_configs(PyObject *module, PyObject *handle)
                          list_front(configs, LW_FRONT_ENERGY), list_front(configs, LW_FRONT_JOINT));
 }
 
+static PyObject *find_boxes(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    lw_box_query query = {0};
+    PyObject *outputs = NULL;
+    if (!PyArg_ParseTuple(arguments, "sO!k(kk)f", &query.layout, &PyList_Type, &outputs,
+                          &query.sample, &query.input_width, &query.input_height,
+                          &query.least_score))
+        return NULL;
+    loan l = {0};
+    const lw_tensor *tensors = lend_tensors(&l, outputs);
+    query.output = tensors && PyList_GET_SIZE(outputs) > 0 ? tensors : NULL;
+    query.second_output = tensors && PyList_GET_SIZE(outputs) > 1 ? tensors + 1 : NULL;
+    lw_box boxes[LW_MOST_BOXES];
+    size_t count = 0;
+    lw_error err;
+    const lw_status status = tensors ? lw_find_boxes(&query, boxes, &count, &err) : LW_OK;
+    end_loan(&l);
+    PyObject *list = succeeded(status, &err) ? PyList_New(0) : NULL;
+    for (const lw_box *b = boxes; list && b < boxes + count; b++)
+        list = appended(list, Py_BuildValue("(ffff)fI", b->left, b->top, b->right, b->bottom,
+                                            b->score, b->class_number));
+    return list;
+}
+
 static PyObject *create_converter(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -197,6 +222,7 @@ PyMethodDef file_functions[] = {{"load_model", load_model, METH_VARARGS, NULL},
                                 {"ports", ports, METH_O, NULL},
                                 {"load_configs", load_configs, METH_VARARGS, NULL},
                                 {"describe_configs", describe_configs, METH_O, NULL},
+                                {"find_boxes", find_boxes, METH_VARARGS, NULL},
                                 {"create_converter", create_converter, METH_VARARGS, NULL},
                                 {"map_frame", map_frame, METH_VARARGS, NULL},
                                 {"convert", convert, METH_VARARGS, NULL},

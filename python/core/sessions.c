@@ -7,14 +7,16 @@ static PyObject *create_session(PyObject *module, PyObject *arguments)
     lw_session_options o = LW_SESSION_OPTIONS_INIT;
     PyObject *inputs = NULL;
     int spins = 1;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!kidzzpkzkz", as_model, &model, as_configs, &o.configs,
+    if (!PyArg_ParseTuple(arguments, "O&O&O!kidzzpkzkzk", as_model, &model, as_configs, &o.configs,
                           &PyList_Type, &inputs, &o.batch, &o.threads, &o.max_loss, &o.device,
-                          &o.cpus, &spins, &o.memory_limit, &o.clock_trace, &o.seed, &o.precision))
+                          &o.cpus, &spins, &o.memory_limit, &o.clock_trace, &o.seed, &o.precision,
+                          &o.streams))
         return NULL;
     loan l = {0};
     o.inputs = lend_tensors(&l, inputs);
     o.input_count = (size_t)PyList_GET_SIZE(inputs);
     o.never_spins = !spins;
+    o.sequence = o.streams > 0;
     o.on_notice = warn;
     o.dynamic_shapes = true;
     lw_error err;
@@ -72,9 +74,12 @@ static PyObject *report_of(const lw_session *session)
         Py_XDECREF(name);
         Py_XDECREF(samples);
     }
-    return Py_BuildValue("NddNdNddNd", text_of(r->config_names[r->config]), r->expected_loss,
-                         r->late_ms, PyBool_FromLong(r->missed), r->ms, configs, r->waited_ms,
-                         r->energy_mj, PyBool_FromLong(r->simulated), r->planning_ms);
+    return Py_BuildValue("NddNdNddNddddk(y#k)", text_of(r->config_names[r->config]),
+                         r->expected_loss, r->late_ms, PyBool_FromLong(r->missed), r->ms, configs,
+                         r->waited_ms, r->energy_mj, PyBool_FromLong(r->simulated), r->planning_ms,
+                         r->changed_share, r->recomputed_share, r->deferred_share,
+                         r->oldest_tile_age, r->tiles, (Py_ssize_t)(r->tile_rows * r->tile_columns),
+                         r->tile_columns);
 }
 
 static PyObject *serve(PyObject *module, PyObject *arguments)
@@ -85,9 +90,10 @@ static PyObject *serve(PyObject *module, PyObject *arguments)
     PyObject *lists[3];
     int bgr = 0;
     int refuses_stale = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!O&O!pddp", as_session, &session, &PyList_Type,
+    if (!PyArg_ParseTuple(arguments, "O&O!O!O&O!pddpk", as_session, &session, &PyList_Type,
                           &lists[0], &PyList_Type, &lists[1], as_converter, &r.converter,
-                          &PyList_Type, &lists[2], &bgr, &r.ready, &r.due, &refuses_stale))
+                          &PyList_Type, &lists[2], &bgr, &r.ready, &r.due, &refuses_stale,
+                          &r.stream))
         return NULL;
     loan l = {0};
     r.inputs = lend_tensors(&l, lists[0]);
@@ -123,6 +129,7 @@ DEFINE_CALL(set_max_loss, "d", double)
 DEFINE_CALL(set_miss_rate, "d", double)
 DEFINE_CALL(set_energy_budget, "d", double)
 DEFINE_CALL(set_policy, "s", const char *)
+DEFINE_CALL(reset_stream, "k", size_t)
 DEFINE_CALL(use, "y", const char *)
 DEFINE_CALL(save_timings, "y", const char *)
 DEFINE_CALL(load_timings, "y", const char *)
@@ -212,6 +219,7 @@ PyMethodDef session_functions[] = {FUNCTION(create_session, METH_VARARGS),
                                    FUNCTION(set_energy_budget, METH_VARARGS),
                                    FUNCTION(set_policy, METH_VARARGS),
                                    FUNCTION(use, METH_VARARGS),
+                                   FUNCTION(reset_stream, METH_VARARGS),
                                    FUNCTION(save_timings, METH_VARARGS),
                                    FUNCTION(load_timings, METH_VARARGS),
                                    FUNCTION(prepare, METH_O),

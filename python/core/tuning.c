@@ -79,15 +79,17 @@ static PyObject *tune(PyObject *module, PyObject *arguments)
     PyObject *lists[4];
     callbacks calls;
     int resumes = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O&yO!O!O!zOkikOdzdO!p", as_model, &model, as_configs,
+    int is_sequence = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&yO!O!O!zOpkikOdzdO!p", as_model, &model, as_configs,
                           &configs, &path, &PyList_Type, &lists[0], &PyList_Type, &lists[1],
-                          &PyList_Type, &lists[2], &o.measure, &calls.measure, &o.batch, &o.threads,
-                          &o.seed, &calls.progress, &o.max_loss, &o.knobs, &o.time_limit,
-                          &PyList_Type, &lists[3], &resumes))
+                          &PyList_Type, &lists[2], &o.measure, &calls.measure, &is_sequence,
+                          &o.batch, &o.threads, &o.seed, &calls.progress, &o.max_loss, &o.knobs,
+                          &o.time_limit, &PyList_Type, &lists[3], &resumes))
         return NULL;
     o.context = &calls;
     o.measure_sample = calls.measure == Py_None ? NULL : measure_sample;
     o.resumes = resumes;
+    o.sequence = is_sequence;
     o.siblings = list_models(lists[3]);
     o.sibling_count = (size_t)PyList_GET_SIZE(lists[3]);
     loan l = {0};

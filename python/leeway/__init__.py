@@ -1,7 +1,8 @@
-"""Runs convolutional networks against a deadline."""
+"""Runs neural networks against a deadline."""
 
 from leeway import _core, demo
 from leeway.binding import IOBinding, OrtValue
+from leeway.boxes import Box, find_boxes
 from leeway.configs import Configs, Point
 from leeway.errors import (
     FileError,
@@ -30,6 +31,7 @@ from leeway.tuning import profile, tune
 __version__ = _core.VERSION
 __all__ = [
     "IMAGENET",
+    "Box",
     "Configs",
     "ExecutionMode",
     "FileError",
@@ -55,6 +57,7 @@ __all__ = [
     "Statistics",
     "UnsupportedError",
     "demo",
+    "find_boxes",
     "get_available_providers",
     "get_device",
     "profile",

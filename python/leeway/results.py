@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, List
 
 import numpy as np
@@ -29,6 +29,15 @@ class Report:
     simulated: bool
     planning_ms: float
     """The part of `ms` that went into plans for new shapes."""
+    changed_share: float
+    """In a sequence, the share of the frame's tiles that had changed; else NaN."""
+    recomputed_share: float
+    deferred_share: float
+    """Changed, but left to later frames for lack of time. `expected_loss` is then NaN."""
+    oldest_tile_age: int
+    """In frames."""
+    tiles: NDArray[np.bool_] | None = field(compare=False, repr=False)
+    """Rows of tiles of 16x16 input pixels, true where they were recomputed."""
 
 
 class Outputs(List[NDArray[np.float32]]):
@@ -39,7 +48,10 @@ class Outputs(List[NDArray[np.float32]]):
 
     @property
     def report(self) -> Report:
-        return Report(*self._report)
+        *figures, (mask, columns) = self._report
+        tiles = np.frombuffer(mask, np.bool_).reshape(-1, columns) if mask else None
+        fields: tuple[Any, ...] = (*figures, tiles)
+        return Report(*fields)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ class InferenceSession:
             ONNX Runtime, `sess_options` may stand in this place.
         precision: "fp16", "int16" or "int8": that format wherever it pays, in place of `configs`.
             Its loss is not measured, so reports give NaN for it.
+        sequence: The calls bring a camera's consecutive frames, so only what changes is computed.
+        streams: With `sequence`, how many cameras share the session.
         batch: The most samples in a call. The session is planned for that many at once.
         frames: How `run_frames` makes the model's input.
         fixed: Inputs that are the same in every call, such as weights.
@@ -77,6 +79,8 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         precision: str | None = None,
+        sequence: bool = False,
+        streams: int = 1,
         deadline_ms: float | None = None,
         max_loss: float | None = None,
         miss_rate: float | None = None,
@@ -120,10 +124,12 @@ class InferenceSession:
         self._max_loss = _NO_LIMIT if max_loss is None else max_loss
         most_bytes = count("memory_limit", memory_limit)
         trace = None if clock is None else os.fspath(clock)
-        self._options = device, comma_separated(cpus), spin, most_bytes, trace, seed, precision
-        self._only_config = (
-            "exact" if (precision or "fp32").lower() == "fp32" else str(precision).lower()
-        )
+        if count("streams", streams) != 1 and not (sequence and streams):
+            raise InvalidError("a session has one stream, or with `sequence` several")
+        sharing = comma_separated(cpus), spin, most_bytes
+        self._options = device, *sharing, trace, seed, precision, streams if sequence else 0
+        parts = [(precision or "fp32").lower(), *(["reuse"] if sequence else [])]
+        self._only_config = "-".join(part for part in parts if part != "fp32") or "exact"
         self._lock = threading.Lock()
         _sessions.add(self)
         self._handle: _core.Session | None = None
@@ -204,6 +210,7 @@ class InferenceSession:
         ready: float = 0,
         due: float = 0,
         refuse_stale: bool = False,
+        stream: int = 0,
     ) -> Outputs:
         """Inputs are read where they are, and each output is a new array that was written in place.
 
@@ -213,6 +220,7 @@ class InferenceSession:
             ready: By time.monotonic(), when the input came about. The deadline runs from then.
             due: By time.monotonic(), this call's own deadline.
             refuse_stale: Raise StaleError, and run nothing, if the call cannot be in time.
+            stream: In a sequence, the camera that the frame is from.
         """
         if run_options is not None and run_options.terminate:
             raise InvalidError("the run's options say to terminate")
@@ -222,7 +230,8 @@ class InferenceSession:
         else:
             arrays = self.model._in_order(input_feed, self._fixed.keys())
         shapes = tuple([None if array is None else array.shape for array in arrays])
-        return self._serve(output_names, shapes, arrays, None, [], False, ready, due, refuse_stale)
+        rest = ready, due, refuse_stale, stream
+        return self._serve(output_names, shapes, arrays, None, [], False, *rest)
 
     def run_frames(
         self,
@@ -231,6 +240,7 @@ class InferenceSession:
         ready: float = 0,
         due: float = 0,
         refuse_stale: bool = False,
+        stream: int = 0,
     ) -> Outputs:
         """As `run`, on uint8 frames of any size, which are converted inside the deadline.
 
@@ -243,7 +253,8 @@ class InferenceSession:
         shapes = tuple([None if name in self._fixed else shape for name in self._names])
         pixels = [readable(frame) for frame in frames]
         arrays = [None] * len(shapes)
-        return self._serve(None, shapes, arrays, converter, pixels, bgr, ready, due, refuse_stale)
+        rest = ready, due, refuse_stale, stream
+        return self._serve(None, shapes, arrays, converter, pixels, bgr, *rest)
 
     def set_deadline(self, ms: float | None) -> None:
         """For each call that has none of its own."""
@@ -267,6 +278,12 @@ class InferenceSession:
     def use(self, config: str) -> None:
         """Run this config until a policy is set again."""
         self._set("policy", _core.use, config.encode(errors="surrogateescape"))
+
+    def reset(self, stream: int = 0) -> None:
+        """Forgets a stream's earlier frames, so that its next one is computed whole."""
+        with self._lock:
+            if self._handle is not None:
+                _core.reset_stream(self._handle, stream)
 
     def time_baseline(self) -> float:
         """The milliseconds of a full batch under the first config."""

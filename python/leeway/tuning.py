@@ -69,6 +69,7 @@ def tune(
     knobs: Iterable[str] | None = None,
     time_limit: float = 720,
     measure: Measure = None,
+    sequence: bool = False,
     fixed: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
     also: Iterable[Model | FilePath] = (),
@@ -88,7 +89,7 @@ def tune(
     siblings = [as_model(each) for each in ([also] if isinstance(also, (str, os.PathLike, Model)) else also)]
     sizes = count("batch", batch), count("threads", threads)
     search = max_loss, comma_separated(knobs), time_limit, [s._handle for s in siblings], resume
-    options = measure, *sizes, seed, progress, *search
+    options = measure, sequence, *sizes, seed, progress, *search
     return _measure(as_model(model), None, path, samples, fixed or {}, labels, *options)
 
 
@@ -102,6 +103,7 @@ def profile(
     batch: int = 0,
     threads: int = 0,
     measure: Measure = None,
+    sequence: bool = False,
     fixed: Mapping[str, ArrayLike] | None = None,
     progress: Callable[[str, float], object] | None = None,
 ) -> Configs:
@@ -109,7 +111,7 @@ def profile(
 
     Configs from another model get this model's fingerprint, unless they have refitted weights.
     """
-    options = measure, count("batch", batch), count("threads", threads), 0, progress
+    options = measure, sequence, count("batch", batch), count("threads", threads), 0, progress
     no_search: tuple[Any, ...] = 0, None, 0, [], False
     return _measure(
         as_model(model), as_configs(configs), path, samples, fixed or {}, labels, *options, *no_search

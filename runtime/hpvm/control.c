@@ -66,10 +66,12 @@ static void init_loop_from_environment(hpvm_control *c)
 static lw_status refuse_graph_knobs(const lw_config_file *file, lw_error *err)
 {
     for (const lw_config *config = file->configs; config < file->configs + file->count; config++) {
-        const char *knob = config->sibling.line ? "sibling"
-                           : config->input_line ? "input-size"
-                                                : NULL;
-        size_t line = config->sibling.line ? config->sibling.line : config->input_line;
+        const char *const names[] = {"sibling", "input-size", "reuse"};
+        const size_t lines[] = {config->sibling.line, config->input_line, config->reuse_line};
+        const char *knob = NULL;
+        size_t line = 0;
+        for (size_t i = 0; !line && i < sizeof lines / sizeof *lines; i++)
+            knob = (line = lines[i]) ? names[i] : NULL;
         for (size_t i = 0; !knob && i < config->op_count; i++) {
             knob = lw_graph_knob_name(&config->ops[i].knobs);
             line = config->ops[i].line;

@@ -6,12 +6,6 @@
 #include "base/error.h"
 #include "runtime/plan/plan.h"
 
-typedef struct buffer {
-    size_t value;
-    size_t first_step, last_step;
-    size_t bytes, offset;
-} buffer;
-
 static size_t phase_start(const lw_plan *plan, size_t step)
 {
     while (step > 0 && plan->steps[step - 1].group == plan->steps[step].group)
@@ -33,11 +27,12 @@ static size_t last_user(const lw_plan *plan, size_t value, size_t writer)
     return writer;
 }
 
-static buffer buffer_for(lw_plan *plan, size_t writer, size_t value)
+static lw_arena_buffer buffer_for(lw_plan *plan, size_t writer, size_t value)
 {
     const lw_step *step = &plan->steps[writer];
     const size_t unit_bytes = lw_value_bytes(&plan->graph.values[value]);
-    buffer b = {.value = value, .first_step = writer, .last_step = last_user(plan, value, writer)};
+    lw_arena_buffer b = {
+        .value = value, .first_step = writer, .last_step = last_user(plan, value, writer)};
     size_t units = step->group;
     if (b.last_step >= lw_phase_end(plan, writer)) {
         /* Both phases loop over groups, so the value is alive all through them. */
@@ -52,18 +47,18 @@ static buffer buffer_for(lw_plan *plan, size_t writer, size_t value)
 
 static int largest_first(const void *left, const void *right)
 {
-    const buffer *a = left;
-    const buffer *b = right;
+    const lw_arena_buffer *a = left;
+    const lw_arena_buffer *b = right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     return (a->value > b->value) - (a->value < b->value);
 }
 
 /* Puts buffers[count] in the lowest gap among the others, which are and stay sorted by offset. */
-static void place_next(buffer *buffers, size_t count)
+static void place_next(lw_arena_buffer *buffers, size_t count)
 {
-    buffer next = buffers[count];
-    for (const buffer *other = buffers; other < buffers + count; other++) {
+    lw_arena_buffer next = buffers[count];
+    for (const lw_arena_buffer *other = buffers; other < buffers + count; other++) {
         const bool meets =
             other->first_step <= next.last_step && next.first_step <= other->last_step;
         if (meets && other->offset < lw_size_add(next.offset, next.bytes))
@@ -75,8 +70,19 @@ static void place_next(buffer *buffers, size_t count)
     buffers[at] = next;
 }
 
+size_t lw_place_buffers(lw_arena_buffer *buffers, size_t count)
+{
+    size_t bytes = 0;
+    qsort(buffers, count, sizeof *buffers, largest_first);
+    for (size_t i = 0; i < count; i++)
+        place_next(buffers, i);
+    for (size_t i = 0; i < count; i++)
+        bytes = LW_MAX(bytes, lw_size_add(buffers[i].offset, buffers[i].bytes));
+    return bytes;
+}
+
 /* `buffers` has room for all. A step may complete a value of which the step before wrote a part. */
-static void lay_out_arena(lw_plan *plan, lw_processor device, buffer *buffers)
+static void lay_out_arena(lw_plan *plan, lw_processor device, lw_arena_buffer *buffers)
 {
     size_t count = 0;
     for (size_t step = 0; step < plan->step_count; step++) {
@@ -88,14 +94,9 @@ static void lay_out_arena(lw_plan *plan, lw_processor device, buffer *buffers)
                 buffers[count++] = buffer_for(plan, step, value);
         }
     }
-    qsort(buffers, count, sizeof *buffers, largest_first);
+    plan->arena_bytes[device] = lw_place_buffers(buffers, count);
     for (size_t i = 0; i < count; i++)
-        place_next(buffers, i);
-    for (size_t i = 0; i < count; i++) {
         plan->places[buffers[i].value].at = buffers[i].offset;
-        plan->arena_bytes[device] =
-            LW_MAX(plan->arena_bytes[device], lw_size_add(buffers[i].offset, buffers[i].bytes));
-    }
 }
 
 /* Every input has room in the host's arena, since it may come in another type. */
@@ -120,7 +121,7 @@ lw_status lw_lay_out_arenas(lw_plan *plan, lw_error *err)
     const size_t ports = graph->input_count + graph->output_count;
     plan->places = lw_pool_alloc(&graph->pool, graph->value_count, sizeof *plan->places);
     plan->port_room = lw_pool_alloc(&graph->pool, ports, sizeof *plan->port_room);
-    buffer *buffers =
+    lw_arena_buffer *buffers =
         lw_pool_alloc(&graph->pool, plan->step_count, LW_MAX_OUTPUTS * sizeof *buffers);
     if (!plan->places || !plan->port_room || !buffers)
         return lw_out_of_memory(err);

@@ -16,9 +16,10 @@ typedef struct lw_run {
     double slowdown; /* above 1, every op is made to take that many times as long */
     double
         *node_seconds; /* optional: each node of the source graph adds its share of the wall time */
-    uint64_t noise_stream; /* of the batch's first unit */
-    size_t config;         /* of the plan, for a session */
-    bool in_batch;         /* its units count towards the thread pool's shares of a batch */
+    uint64_t noise_stream;      /* of the batch's first unit */
+    size_t config;              /* of the plan, for a session */
+    bool in_batch;              /* its units count towards the thread pool's shares of a batch */
+    struct lw_frame_job *frame; /* optional, for a session: it runs in the plan's place */
 } lw_run;
 
 typedef struct lw_buffer {

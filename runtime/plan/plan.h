@@ -114,6 +114,15 @@ size_t lw_phase_end(const lw_plan *plan, size_t step);
 
 /* arena.c */
 
+typedef struct lw_arena_buffer {
+    size_t value;
+    size_t first_step, last_step;
+    size_t bytes, offset;
+} lw_arena_buffer;
+
+/* Sets their offsets, reorders them, and returns the size of the arena. */
+size_t lw_place_buffers(lw_arena_buffer *buffers, size_t count);
+
 /* Fills in the places, and the sizes of the arenas. */
 lw_status lw_lay_out_arenas(lw_plan *plan, lw_error *err);
 

@@ -51,12 +51,19 @@ static lw_status start_batch(lw_batch *batch, lw_error *err)
     return LW_OK;
 }
 
+lw_status lw_session_run_plan(lw_session *session, const lw_run *run, lw_error *err)
+{
+    if (run->frame)
+        lw_run_frame(&session->executor, run, run->frame);
+    else
+        lw_executor_run(&session->executor, run);
+    return lw_executor_outcome(&session->executor, err);
+}
+
 lw_status lw_session_execute(lw_session *session, const lw_run *run, lw_error *err)
 {
-    if (session->info.depends_on_data)
-        return lw_session_run_segments(session, run, err);
-    lw_executor_run(&session->executor, run);
-    return lw_executor_outcome(&session->executor, err);
+    return (session->info.depends_on_data ? lw_session_run_segments
+                                          : lw_session_run_plan)(session, run, err);
 }
 
 typedef struct round_times {
@@ -77,7 +84,10 @@ static lw_status run_config(lw_session *session, lw_decision decision, lw_run ru
     run.node_seconds = decision.is_dry_run ? NULL : state->batch_seconds;
     const double start_on_cpu = lw_thread_seconds();
     const double start = lw_now();
+    run.frame = lw_session_start_frame(session, decision);
     const lw_status status = lw_session_execute(session, &run, err);
+    if (run.frame)
+        lw_session_finish_frame(session, decision.config, status == LW_OK);
     times->seconds = lw_now() - start;
     times->on_cpu = lw_thread_seconds() - start_on_cpu;
     if (status == LW_NO_MEMORY)
@@ -141,7 +151,9 @@ static lw_decision decide(lw_session *session, size_t units_left)
     const lw_decision own = lw_control_decide(&session->control, units_left);
     double numbers[] = {(double)own.config, own.is_dry_run};
     lw_session_broadcast(session, numbers, LW_COUNT(numbers));
-    return (lw_decision){.config = (size_t)numbers[0], .is_dry_run = numbers[1] > 0};
+    return (lw_decision){.config = (size_t)numbers[0],
+                         .is_dry_run = numbers[1] > 0,
+                         .affordable_work = own.affordable_work};
 }
 
 /* Ranks that share rows stay in step, so after a failure their rounds still all run. */
@@ -185,9 +197,9 @@ static lw_status run_batch(lw_batch *batch, lw_error *err)
                        &thread_pool->team, session->framed_values.data);
         lw_stretch(control->batch.start.time, batch->run.slowdown);
     }
-    const lw_status status = batch->run.units == 0         ? LW_OK
-                             : lw_control_decides(control) ? run_in_rounds(batch, err)
-                                                           : run_whole(batch, err);
+    lw_status status = lw_batch_compare_frame(batch, err);
+    if (status == LW_OK && batch->run.units > 0)
+        status = lw_control_decides(control) ? run_in_rounds(batch, err) : run_whole(batch, err);
     lw_thread_pool_leave(thread_pool);
     batch->working_seconds = lw_now() - control->batch.start.time;
     for (size_t i = 0; i < thread_pool->leaf_count; i++)

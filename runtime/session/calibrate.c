@@ -145,6 +145,21 @@ size_t lw_session_round(const lw_session *session)
     return LW_MIN(LW_MAX(LW_MAX(chunk, divisible), 1) * threads, units);
 }
 
+static lw_status time_reuse(lw_session *session, const lw_candidate *candidates, size_t count,
+                            lw_error *err)
+{
+    lw_pool pool = {0};
+    const lw_tensor *inputs = make_inputs(&pool, &session->current->network.graph, 1);
+    lw_status status = inputs ? LW_OK : lw_out_of_memory(err);
+    for (const lw_candidate *c = candidates; status == LW_OK && c < candidates + count; c++) {
+        const lw_run run = {session->current->configs[c->config].plan, .inputs = inputs,
+                            .outputs = session->output_data, .units = 1, .config = c->config};
+        status = lw_session_time_reuse(session, c->config, run, err);
+    }
+    lw_pool_release(&pool);
+    return status;
+}
+
 static bool has_all_timings(const lw_forecast *saved, const lw_candidate *candidates, size_t count)
 {
     bool has_all = saved != NULL;
@@ -178,6 +193,8 @@ lw_status lw_session_calibrate(lw_session *session, const lw_goals *goals, const
     const bool is_known = has_all_timings(saved, candidates, count);
     if (!is_known)
         LW_TRY(time_candidates(session, candidates, count, control->round, 0.5, err));
+    if (session->options.sequence)
+        LW_TRY(time_reuse(session, candidates, count, err));
     for (size_t i = 0; i < count; i++) {
         candidates[i].seconds /= (double)control->round * control->work;
         candidates[i].is_guess = false;

@@ -96,6 +96,9 @@ lw_status lw_session_set_policy(lw_session *session, const char *policy, lw_erro
 {
     lw_policy named = LW_POLICY_BASE;
     LW_TRY(lw_policy_named(policy, &named, err));
+    if (named == LW_POLICY_REFINE && session->options.sequence)
+        return lw_fail(err, LW_UNSUPPORTED,
+                       "the policy 'refine' needs batches, and a sequence has single frames");
     return start_policy(session, named, 0, err);
 }
 

@@ -83,8 +83,7 @@ static lw_status run_graph(lw_session *session, const lw_specialisation *shapes,
         state->outputs[i] = slot->buffer.data;
     }
     run.outputs = state->outputs;
-    lw_executor_run(&session->executor, &run);
-    return lw_executor_outcome(&session->executor, err);
+    return lw_session_run_plan(session, &run, err);
 }
 
 static lw_status run_later_graph(lw_session *session, size_t index, const lw_run *first,
@@ -106,6 +105,7 @@ static lw_status run_later_graph(lw_session *session, size_t index, const lw_run
     run.inputs = state->inputs;
     run.node_seconds = first->in_batch ? planned->batch_seconds : NULL;
     run.in_batch = false;
+    run.frame = NULL;
     LW_TRY(run_graph(session, shapes, run, err));
     if (first->in_batch)
         lw_session_record_layers(session, shapes, first->config, 1);

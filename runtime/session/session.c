@@ -111,6 +111,7 @@ static lw_status set_up(lw_session *session, lw_error *err)
         return lw_fail(err, LW_UNSUPPORTED, "%s: ranks cannot run shapes or branches that change",
                        lw_model_describe(session->model)->path);
     LW_TRY(lw_session_read_configs(session, err));
+    LW_TRY(lw_session_prepare_sequences(session, err));
     LW_TRY(lw_control_init(&session->control, options->configs, options->max_loss, options->seed,
                            err));
     LW_TRY(allocate_arrays(session, err));
@@ -163,6 +164,7 @@ void lw_session_destroy(lw_session *session)
     lw_control_close(&session->control);
     lw_executor_release(&session->executor);
     lw_session_release_segments(session);
+    lw_session_release_sequences(session);
     for (lw_specialisation *next = NULL; session->others; session->others = next) {
         next = session->others->next;
         lw_specialisation_release(session, session->others);

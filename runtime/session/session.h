@@ -5,7 +5,7 @@
 #include "controller/loop/control.h"
 #include "runtime/cluster/rows.h"
 #include "runtime/plan/executor.h"
-#include "runtime/variants/recipe.h"
+#include "runtime/video/stream.h"
 #include "sched/host_memory.h"
 #include "tensor_ops/cpu/cpu.h"
 
@@ -15,6 +15,7 @@ typedef struct lw_planned_config {
     lw_banded_graph band;      /* this rank's part of the graph, if the ranks share rows */
     const lw_plan *plan;       /* NULL until the config may be needed */
     const lw_plan **gpu_plans; /* as in lw_run */
+    lw_reuse_plan *reuse;      /* in a sequence, if this config fills or uses what streams keep */
     bool is_too_large;         /* for the memory limit */
     bool uses_promise;
     /* If layers are timed: each node's seconds in this batch, and its row in the config's totals.
@@ -35,6 +36,8 @@ typedef struct lw_config_use {
     size_t batch_units; /* that it has run in this batch, even if `refine` then redid them */
     lw_layer_row *rows;
     size_t row_count;
+    /* In a sequence, a frame's work is `fixed_work` + `work_per_cost` * lw_reuse_cost(). */
+    double fixed_work, work_per_cost;
 } lw_config_use;
 
 /* The buffers of the `refine` policy. */
@@ -50,6 +53,7 @@ typedef struct lw_refine_buffers {
 /* The model, or one of its segments, built and planned for one set of shapes and parameters. */
 typedef struct lw_specialisation {
     struct lw_specialisation *next; /* used less recently */
+    uint64_t serial;                /* no other in the session has it */
     lw_network network;             /* its pool holds the arrays here too */
     lw_planner planner;
     lw_planner *leaf_planners; /* with a tree, one for each of the executor's GPU drivers */
@@ -90,6 +94,22 @@ typedef struct lw_rank_state {
     double gather_seconds;    /* a moving average, from the last op on any rank to a batch's end */
 } lw_rank_state;
 
+typedef struct lw_session_stream {
+    lw_video_stream video;
+    uint64_t shapes; /* the serial of the specialisation that its frames had */
+} lw_session_stream;
+
+/* The state of a session for sequences. */
+typedef struct lw_sequence_state {
+    lw_session_stream *streams;
+    size_t count;
+    lw_buffer scratch;
+    lw_frame_work *works;     /* for each config */
+    lw_video_stream *current; /* of the running batch, if its frame has been compared */
+    lw_frame_job job;
+    double cost;
+} lw_sequence_state;
+
 struct lw_session {
     lw_pool pool;
     const lw_model *model;
@@ -118,6 +138,8 @@ struct lw_session {
     const lw_specialisation *last_observed; /* by the deadline policy; only ever compared */
     double planning_seconds;                /* in this batch */
     lw_segment_state segments;
+    lw_sequence_state sequence;
+    uint64_t specialisation_count;
 
     size_t config_count;
     lw_config_use *uses;      /* for each config */
@@ -158,7 +180,7 @@ lw_status lw_session_prepare_policy(lw_session *session, lw_error *err);
 /* configs.c */
 
 #define LW_UNMEASURED_LOSS \
-    "the loss of a precision is not measured, so it cannot be limited; tune instead"
+    "without configs the loss is not measured, so it cannot be limited; tune instead"
 
 /* Makes the recipes, and so checks that every config fits the model. */
 lw_status lw_session_read_configs(lw_session *session, lw_error *err);
@@ -272,6 +294,9 @@ static inline void *lw_requested_output(const lw_request *request, size_t output
 
 /* batch.c */
 
+/* Runs one plan, or its frame's job. */
+lw_status lw_session_run_plan(lw_session *session, const lw_run *run, lw_error *err);
+
 /* Runs a plan of the current specialisation, and then any further segments under its config. */
 lw_status lw_session_execute(lw_session *session, const lw_run *run, lw_error *err);
 
@@ -281,6 +306,26 @@ lw_status lw_session_execute(lw_session *session, const lw_run *run, lw_error *e
  */
 lw_status lw_session_run_round(lw_session *session, lw_decision *decision, lw_run run,
                                lw_error *err);
+
+/* sequences.c. These do nothing without the option `sequence`. */
+
+lw_status lw_session_prepare_sequences(lw_session *session, lw_error *err);
+void lw_session_release_sequences(lw_session *session);
+
+/* Gives a config whose `plan` has been made its reuse plan, if it needs one, and the streams room.
+ */
+lw_status lw_session_plan_reuse(lw_session *session, lw_specialisation *shapes, size_t config,
+                                const lw_plan *plan, lw_error *err);
+
+/* Times a planned config on few tiles and on many, for the forecasts of its frames. */
+lw_status lw_session_time_reuse(lw_session *session, size_t config, lw_run run, lw_error *err);
+
+/* Finds the frame's changed tiles, and tells the control loop what each config would cost. */
+lw_status lw_batch_compare_frame(const lw_batch *batch, lw_error *err);
+
+/* Around a decided config's run. The job is NULL if that config keeps nothing. */
+lw_frame_job *lw_session_start_frame(lw_session *session, lw_decision decision);
+void lw_session_finish_frame(lw_session *session, size_t config, bool has_succeeded);
 
 /* layers.c */
 

@@ -44,6 +44,7 @@ lw_status lw_specialisation_init(lw_session *session, lw_specialisation *shapes,
         shapes->macs += lw_op_macs(&graph->nodes[i].op) / (double)network->granule;
     shapes->cycles = estimate_cycles(network);
     shapes->correction = 1;
+    shapes->serial = ++session->specialisation_count;
     shapes->bytes = lw_pool_bytes(&network->pool) + lw_pool_bytes(&graph->pool);
     shapes->planner.allocator = &session->memory.allocator;
     shapes->planner.batch = lw_is_spread(session, LW_BY_ROWS) ? 1 : lw_network_units(network);

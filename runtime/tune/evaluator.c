@@ -11,7 +11,8 @@ static lw_status add_output(lw_measure_setup *setup, size_t port, lw_error *err)
     *o = (lw_evaluated_output){.argument = "",
                                .name = lw_model_output(network->model, port)->name,
                                .shape = network->graph.outputs[port].shape,
-                               .port = port};
+                               .port = port,
+                               .are_frames = setup->options->sequence};
     o->per_unit = lw_shape_leading(&o->shape) == network->granule ? network->granule : 1;
     o->shape.dims[0] /= (int64_t)o->per_unit;
     o->size = lw_shape_count(&o->shape);
@@ -138,8 +139,11 @@ lw_evaluation lw_evaluator_finish(lw_evaluator *evaluator)
     for (lw_evaluated_output *o = evaluator->setup.outputs; o < end_of(evaluator); o++) {
         if (!o->measure->compare)
             continue;
-        const lw_estimate e = (o->measure->estimate ? o->measure->estimate : lw_estimate_mean)(
-            o, samples_in(o, evaluator->added));
+        const lw_sample_range samples = samples_in(o, evaluator->added);
+        lw_estimate e =
+            (o->measure->estimate ? o->measure->estimate : lw_estimate_mean)(o, samples);
+        if (o->are_frames)
+            lw_widen_for_stretches(o, samples, &e);
         if (!worst || 100 * e.loss > all.loss) {
             worst = o;
             all.loss = 100 * e.loss;

@@ -18,6 +18,7 @@ typedef struct lw_evaluation {
      * fewer samples, and is roughly additive over knobs.
      */
     double distortion;
+    double speedup; /* over the baseline, if the frames decide it; else 0 */
     /* The samples that suffer most, as the caller numbers them. */
     size_t hurt[LW_MOST_HURT_SAMPLES], hurt_count;
 } lw_evaluation;

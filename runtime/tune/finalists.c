@@ -24,6 +24,14 @@ double lw_reporting_seconds(const lw_tuner *tuner, size_t finalists, double pass
            (double)(finalists + 1) * lw_tuning_power_seconds(tuning);
 }
 
+/* Evaluating it, in the baseline's time. Frames run one by one, beside the baseline's. */
+static double passes_of(const lw_tuner *tuner, const lw_trial *trial)
+{
+    const double threads = tuner->tuning.untimed.thread_pool->team.size;
+    return trial->recipe.reuse.is_on ? threads * (1.2 / trial->speedup + 0.3)
+                                     : 1.1 / trial->speedup;
+}
+
 void lw_reserve_time_for_finalists(lw_tuner *tuner)
 {
     const double limit = tuner->tuning.options.time_limit;
@@ -31,12 +39,12 @@ void lw_reserve_time_for_finalists(lw_tuner *tuner)
     double passes = 0.5;
     for (const lw_trial *t = tuner->trials; t < tuner->trials + tuner->trial_count; t++) {
         count += t->recipe.layers != NULL;
-        passes += t->recipe.layers ? 1.1 / t->speedup : 0;
+        passes += t->recipe.layers ? passes_of(tuner, t) : 0;
     }
     const size_t finalists = LW_MIN(count, LW_MOST_FINALISTS);
     const double seconds =
         1.2 * lw_reporting_seconds(tuner, finalists, passes * (double)finalists / (double)count);
-    if (limit > 0 && tuner->model_number == 0)
+    if (limit > 0 && tuner->reserves_time)
         tuner->search_end = tuner->tuning.started + limit - fmin(seconds, 0.45 * limit);
 }
 
@@ -107,7 +115,7 @@ static bool has_too_many(const final_round *r)
     double passes = -1; /* the baseline has run */
     for (size_t i = 0; i < r->chosen_count; i++) {
         bytes += lw_pool_bytes(&r->chosen[i]->trial->pool);
-        passes += r->chosen[i]->place ? 0 : 1.1 / r->chosen[i]->trial->speedup;
+        passes += r->chosen[i]->place ? 0 : passes_of(r->tuner, r->chosen[i]->trial);
     }
     const double left = tuning->options.time_limit - (lw_now() - tuning->started);
     return r->chosen_count > LW_MOST_FINALISTS || bytes > most_bytes ||
@@ -170,6 +178,8 @@ static lw_status time_front(final_round *r)
     for (size_t i = 0; i < front->count; i++)
         watts[i] = lw_tuning_watts(tuning, i == 0 ? &tuning->baseline : &r->variants[i - 1]);
     for (size_t i = 0; i < front->count; i++) {
+        const double on_frames = front->points[i].evaluation.speedup;
+        timings[i].speedup = on_frames > 0 ? on_frames : timings[i].speedup;
         front->points[i].speedup = timings[i].speedup;
         front->points[i].energy =
             lw_tuning_energy_gain(tuning, timings[i].speedup, *watts, watts[i]);

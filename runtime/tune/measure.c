@@ -35,7 +35,8 @@ static lw_status measure_config(measuring *m, size_t index)
         if (others)
             m->evaluations[index] =
                 lw_tuning_evaluate(tuning, &variant, (lw_unit_range){0, tuning->samples.units});
-        point->speedup = timings[others].speedup;
+        const double on_frames = m->evaluations[index].speedup;
+        point->speedup = on_frames > 0 ? on_frames : timings[others].speedup;
         m->baseline_ms[index] = 1e3 * timings->seconds;
         m->watts[index] = lw_tuning_watts(tuning, others ? &variant : &tuning->baseline);
     }
@@ -127,6 +128,12 @@ static lw_status measure_and_write(measuring *m, const char *path, lw_config_fil
     LW_TRY(retie(m));
     LW_TRY(lw_read_recipes(tuning->network, file, &m->weights, &tuning->pool, &m->recipes, m->err));
     LW_TRY(check_full_int8(m));
+    for (const lw_config *c = file->configs; c < file->configs + file->count; c++)
+        if (c->reuse.is_on && (!tuning->options.sequence || c == file->configs))
+            return lw_fail(m->err, LW_INVALID,
+                           "%s:%zu: 'reuse' can be measured only on a sequence, and against a "
+                           "first config without it",
+                           file->path, c->reuse_line);
     LW_TRY(lw_output_check(path, tuning->network->model, file->weights.path, has_weights, m->err));
     file->configs = lw_pool_copy(&tuning->pool, file->configs, file->count, sizeof *file->configs);
     if (!file->configs)

@@ -48,7 +48,7 @@ static lw_status check_input(lw_samples *samples, size_t input, lw_error *err)
 }
 
 lw_status lw_samples_start(lw_samples *samples, lw_pool *pool, const lw_network *network,
-                           const lw_tensor *tensors, uint64_t seed, lw_error *err)
+                           const lw_tensor *tensors, lw_error *err)
 {
     *samples =
         (lw_samples){.graph = &network->graph, .tensors = tensors, .granule = network->granule};
@@ -63,12 +63,18 @@ lw_status lw_samples_start(lw_samples *samples, lw_pool *pool, const lw_network 
     samples->order = lw_pool_alloc(pool, samples->units, sizeof *samples->order);
     if (!samples->order)
         return lw_out_of_memory(err);
+    for (size_t i = 0; i < samples->units; i++)
+        samples->order[i] = i;
+    return LW_OK;
+}
+
+void lw_samples_shuffle(lw_samples *samples, uint64_t seed)
+{
     for (size_t i = 0; i < samples->units; i++) {
         const size_t other = (size_t)(lw_random_bits(&seed) % (i + 1));
         samples->order[i] = samples->order[other];
         samples->order[other] = i;
     }
-    return LW_OK;
 }
 
 lw_tensor *lw_samples_make_room(const lw_samples *samples, lw_pool *pool, size_t units)

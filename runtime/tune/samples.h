@@ -1,4 +1,4 @@
-/* The caller's samples, cut into units and shuffled, so that any range of them is unbiased. */
+/* The caller's samples, cut into units. Once they are shuffled, any range of them is unbiased. */
 #ifndef LW_RUNTIME_TUNE_SAMPLES_H
 #define LW_RUNTIME_TUNE_SAMPLES_H
 
@@ -24,7 +24,8 @@ static inline size_t lw_given_sample(const lw_samples *samples, size_t sample)
 
 /* Checks the tensors against the network. Samples after the last whole unit are left out. */
 lw_status lw_samples_start(lw_samples *samples, lw_pool *pool, const lw_network *network,
-                           const lw_tensor *tensors, uint64_t seed, lw_error *err);
+                           const lw_tensor *tensors, lw_error *err);
+void lw_samples_shuffle(lw_samples *samples, uint64_t seed);
 
 /* For each input, room for so many units, in the samples' own type. NULL when memory is short. */
 lw_tensor *lw_samples_make_room(const lw_samples *samples, lw_pool *pool, size_t units);

@@ -4,9 +4,6 @@
  * the best algorithm depends on the size.
  */
 #include <math.h>
-// clang-format off: DBG
-#include <stdlib.h> // DBG
-// clang-format on: DBG
 #include <string.h>
 
 #include "base/arith.h"
@@ -18,7 +15,8 @@ typedef struct analysis {
     lw_tuner *tuner;
     lw_recipe recipe;
     double *shares;
-    double end; /* by lw_now() */
+    double end;        /* by lw_now() */
+    bool is_too_lossy; /* the size that was last tried */
     lw_error *err;
 } analysis;
 
@@ -118,14 +116,6 @@ static lw_status add_size(analysis *s, lw_size_option size)
     }
     for (lw_precision p = LW_FP32; p < LW_PRECISIONS; p++)
         size.times[p] = lw_tunes_precision(tuner, p) ? results + p * (slots + 1) : NULL;
-    size.distortion = results[slots];
-    // clang-format off: DBG
-    if (getenv("DBG"))
-        fprintf(stderr, "%.1f size %d crop %d merge %d dist %.4g int8 %.4g\n",
-                lw_now() - tuner->tuning.started, size.input.height, size.input.crop,
-                size.merged_percent, size.distortion,
-                results[LW_INT8 * (slots + 1) + slots]); // DBG
-                                                         // clang-format on: DBG
     tuner->sizes[tuner->size_count++] = size;
     return lw_set_size(tuner, tuner->sizes, &s->recipe, s->err);
 }
@@ -181,30 +171,50 @@ static int shrink_side(const lw_graph *graph, int64_t side, int axis, int eighth
     return (int)(LW_MAX(llround((double)(side * eighths) / (double)(8 * step)), 1) * step);
 }
 
+/* A size with no other knob but precision is a good config, and needs no fit. */
+static lw_status try_size(analysis *s, lw_size_option *size)
+{
+    lw_tuner *tuner = s->tuner;
+    const bool has_full_int8 = lw_tunes_precision(tuner, LW_FULL_INT8);
+    const lw_precision precision = lw_tunes_precision(tuner, LW_INT8)   ? LW_INT8
+                                   : lw_tunes_precision(tuner, LW_FP16) ? LW_FP16
+                                                                        : LW_FP32;
+    lw_trial trial = {.size = LW_NONE};
+    if (!lw_recipe_create(&trial.recipe, &trial.pool, tuner->tuning.network))
+        return lw_out_of_memory(s->err);
+    lw_set_precision_where_it_pays(tuner->tuning.network, &trial.recipe, precision, has_full_int8);
+    lw_status status = lw_set_size(tuner, size, &trial.recipe, s->err);
+    if (status == LW_OK)
+        status = lw_measure_trial(tuner, &trial, s->err);
+    lw_pool_release(&trial.pool);
+    size->distortion = trial.evaluation.distortion;
+    s->is_too_lossy = lw_optimistic_loss(&trial.evaluation) > tuner->tuning.options.max_loss;
+    return status;
+}
+
 /*
  * Cropping loses the border and scaling the detail. Which does less harm depends on the network,
  * but a detector must see everything. The crop stays 0 if the model cannot take this size.
  */
-static lw_status choose_crop(analysis *s, lw_input_size *input, int64_t side)
+static lw_status choose_crop(analysis *s, lw_size_option *best, int64_t side)
 {
-    lw_network *network = s->tuner->tuning.network;
-    const int unscaled = (int)lround(100.0 * input->height / (double)side);
+    const int unscaled = (int)lround(100.0 * best->input.height / (double)side);
     const int crops[] = {100, (unscaled + 101) / 2, unscaled};
-    double least = INFINITY;
-    s->recipe.input = *input;
-    for (size_t i = 0; i < (input->boxes ? 1 : LW_COUNT(crops)) && keep_going(s); i++) {
+    lw_size_option size = *best;
+    bool is_too_lossy = true;
+    best->distortion = INFINITY;
+    for (size_t i = 0; i < (size.input.boxes ? 1 : LW_COUNT(crops)) && keep_going(s); i++) {
         const lw_graph *graph = NULL;
-        double distortion = 0;
-        s->recipe.input.crop = LW_MAX(crops[i], 1);
-        if (lw_network_graph(network, s->recipe.input, &graph, NULL) != LW_OK)
+        size.input.crop = LW_MAX(crops[i], 1);
+        if (lw_network_graph(s->tuner->tuning.network, size.input, &graph, NULL) != LW_OK)
             break;
-        LW_TRY(measure_distortion(s, &distortion));
-        if (!(distortion < least))
+        LW_TRY(try_size(s, &size));
+        is_too_lossy &= s->is_too_lossy;
+        if (!(size.distortion < best->distortion))
             break;
-        input->crop = s->recipe.input.crop;
-        least = distortion;
+        *best = size;
     }
-    s->recipe.input = (lw_input_size){0};
+    s->is_too_lossy = is_too_lossy;
     return LW_OK;
 }
 
@@ -214,8 +224,13 @@ static lw_status add_merged_sizes(analysis *s, lw_input_size input, int first_pe
     const bool merges = s->tuner->knobs & LW_TUNE_TOKENS && !s->tuner->tuning.gpu &&
                         count_merging_layers(&s->tuner->tuning.network->graph) > 0;
     for (int percent = first_percent; merges && percent <= last_percent && keep_going(s);
-         percent += 25)
-        LW_TRY(add_size(s, (lw_size_option){input, .merged_percent = percent}));
+         percent += 25) {
+        lw_size_option size = {input, .merged_percent = percent};
+        LW_TRY(try_size(s, &size));
+        if (s->is_too_lossy)
+            break;
+        LW_TRY(add_size(s, size));
+    }
     return LW_OK;
 }
 
@@ -234,11 +249,13 @@ static lw_status add_smaller_inputs(analysis *s)
         if (input.height >= last_height)
             continue;
         last_height = input.height;
-        LW_TRY(choose_crop(s, &input, image.height));
-        if (input.crop)
-            LW_TRY(add_size(s, (lw_size_option){.input = input}));
-        if (input.crop && eighths >= 6)
-            LW_TRY(add_merged_sizes(s, input, 50, 50));
+        lw_size_option size = {.input = input};
+        LW_TRY(choose_crop(s, &size, image.height));
+        if (!size.input.crop || s->is_too_lossy)
+            continue;
+        LW_TRY(add_size(s, size));
+        if (eighths >= 6)
+            LW_TRY(add_merged_sizes(s, size.input, 50, 50));
     }
     return LW_OK;
 }

@@ -1,8 +1,5 @@
 /* Running a recipe for real, and keeping those that no other one beats. */
 #include <math.h>
-// clang-format off: DBG
-#include <stdlib.h> // DBG
-// clang-format on: DBG
 
 #include "base/arith.h"
 #include "base/timing.h"
@@ -50,16 +47,6 @@ lw_status lw_add_trial(lw_tuner *tuner, lw_trial *trial, lw_error *err)
     if (!trials)
         return lw_out_of_memory(err);
     tuner->trials = trials;
-    // clang-format off: DBG
-    if (getenv("DBG"))
-        fprintf(stderr,
-                "%.1f trial size %d step %zu speed %.3f (pred %.3f) dist %.4g (pred %.4g) loss "
-                "%.2f MB %zu\n",
-                lw_now() - tuner->tuning.started, (int)trial->size, trial->step, trial->speedup,
-                1 / trial->predicted_time, trial->evaluation.distortion,
-                trial->predicted_distortion, trial->evaluation.loss,
-                lw_pool_bytes(&trial->pool) >> 20); // DBG
-                                                    // clang-format on: DBG
     trials[tuner->trial_count++] = *trial;
     trial->pool = (lw_pool){0};
     for (lw_trial *t = trials + tuner->trial_count; t-- > trials;) {
@@ -92,8 +79,9 @@ static lw_status measure(lw_tuner *tuner, lw_trial *trial, const lw_variant_plan
     const lw_evaluation e = trial->evaluation =
         lw_tuning_evaluate(&tuner->tuning, variant, tuner->choosing);
     LW_TRY(lw_tuning_outcome(&tuner->tuning, err));
-    LW_TRY(lw_tuning_time(&tuner->tuning, reference, variant, 1, seconds, timings, err));
-    trial->speedup = timings[1].speedup * speedup;
+    if (e.speedup == 0)
+        LW_TRY(lw_tuning_time(&tuner->tuning, reference, variant, 1, seconds, timings, err));
+    trial->speedup = e.speedup == 0 ? timings[1].speedup * speedup : e.speedup;
     lw_journal_note(tuner->journal, lw_tuner_key(tuner, "trial", &trial->recipe),
                     (double[]){trial->speedup, e.loss, e.low, e.distortion}, 4);
     return LW_OK;
@@ -135,7 +123,7 @@ static lw_status try_levels(lw_tuner *tuner, const lw_trial *trial, const lw_var
     return status;
 }
 
-static lw_status measure_and_add(lw_tuner *tuner, lw_trial *trial, lw_error *err)
+lw_status lw_measure_trial(lw_tuner *tuner, lw_trial *trial, lw_error *err)
 {
     const bool has_base = tuner->base.plan != NULL;
     lw_variant_plan variant;
@@ -144,8 +132,8 @@ static lw_status measure_and_add(lw_tuner *tuner, lw_trial *trial, lw_error *err
     if (status == LW_OK)
         status = measure(tuner, trial, &variant, has_base ? &tuner->base : &tuner->tuning.baseline,
                          has_base ? tuner->base_speedup : 1, err);
-    if (status == LW_OK && has_base && tuner->levels_credit > 0 && !is_useless(tuner, trial) &&
-        lw_tuner_keep_going(tuner))
+    if (status == LW_OK && has_base && !trial->recipe.reuse.is_on && tuner->levels_credit > 0 &&
+        !is_useless(tuner, trial) && lw_tuner_keep_going(tuner))
         status = try_levels(tuner, trial, &variant, &twin, err);
     lw_variant_plan_release(&variant);
     if (status == LW_OK)
@@ -164,7 +152,7 @@ lw_status lw_run_trial(lw_tuner *tuner, lw_trial *trial, const lw_recipe *peer, 
     if (tuner->knobs & LW_TUNE_REFIT)
         LW_TRY(lw_refit(&tuner->refitter, &trial->recipe, peer, &trial->pool, err));
     /* A refit that was cut short is of no use. */
-    return lw_tuner_keep_going(tuner) ? measure_and_add(tuner, trial, err) : LW_OK;
+    return lw_tuner_keep_going(tuner) ? lw_measure_trial(tuner, trial, err) : LW_OK;
 }
 
 static lw_status try_uniform_precision(lw_tuner *tuner, lw_precision precision, lw_trial *trial,
@@ -179,7 +167,7 @@ static lw_status try_uniform_precision(lw_tuner *tuner, lw_precision precision, 
     if (precision == LW_INT8 || precision == LW_FULL_INT8)
         lw_set_precision_where_it_pays(tuning->network, &trial->recipe, LW_INT8,
                                        precision == LW_FULL_INT8);
-    return measure_and_add(tuner, trial, err);
+    return lw_measure_trial(tuner, trial, err);
 }
 
 lw_status lw_try_uniform_precisions(lw_tuner *tuner, lw_error *err)

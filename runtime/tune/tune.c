@@ -13,14 +13,15 @@
 
 static lw_status parse_knobs(const char *list, unsigned *out, lw_error *err)
 {
-    enum { OTHER_KINDS = 4 };
+    enum { OTHER_KINDS = 5 };
     struct {
         const char *name;
         unsigned knobs;
     } kinds[OTHER_KINDS + LW_GRAPH_KNOB_COUNT] = {{"all", LW_TUNE_ALL},
                                                   {"hpvm", LW_TUNE_HPVM},
                                                   {"integers", LW_TUNE_INTEGERS | LW_TUNE_HALF},
-                                                  {"input", LW_TUNE_INPUT}};
+                                                  {"input", LW_TUNE_INPUT},
+                                                  {"reuse", LW_TUNE_REUSE}};
     for (unsigned i = 0; i < LW_GRAPH_KNOB_COUNT; i++) {
         kinds[OTHER_KINDS + i].name = lw_graph_knobs[i]->kind;
         kinds[OTHER_KINDS + i].knobs = (unsigned)LW_TUNE_GRAPH_KNOB << i;
@@ -75,8 +76,8 @@ static lw_status hash_job(lw_tuner *tuner, uint64_t *out, lw_error *err)
     lw_tuning_session *tuning = &tuner->tuning;
     const lw_tune_options *o = &tuning->options;
     lw_error text;
-    lw_error_set(&text, "%s %s %d %zu %d %u %llu %s", lw_version(),
-                 tuning->session->first.planner.backend->name, tuning->gpu != NULL,
+    lw_error_set(&text, "%s %s %d %d %zu %d %u %llu %s", lw_version(),
+                 tuning->session->first.planner.backend->name, tuning->gpu != NULL, o->sequence,
                  tuning->network->batch, tuning->session->info.threads, tuner->knobs,
                  (unsigned long long)o->seed, o->measure ? o->measure : "");
     *out = hash_tensor(lw_hash_bytes(LW_HASH_START, text.message, strlen(text.message)), o->labels);

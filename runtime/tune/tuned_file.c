@@ -94,6 +94,7 @@ static lw_status fill_block(writing *w, const pattern *exact, const lw_finalist 
     if (!finalist->recipe)
         return LW_OK;
     config->input = finalist->recipe->input;
+    config->reuse = finalist->recipe->reuse;
     for (size_t layer = 0; layer < network->layers; layer++) {
         const lw_layer_setting *setting = &finalist->recipe->layers[layer];
         lw_knobs *knobs = &lw_config_op_of(network, config, layer)->knobs;

@@ -2,9 +2,6 @@
 #include "runtime/tune/tuner.h"
 
 #include <math.h>
-// clang-format off: DBG
-#include <stdlib.h> // DBG
-// clang-format on: DBG
 #include <string.h>
 
 #include "base/arith.h"
@@ -25,7 +22,12 @@ uint64_t lw_tuner_key(const lw_tuner *tuner, const char *kind, const lw_recipe *
     key = lw_hash_bytes(key, &tuner->model_number, sizeof tuner->model_number);
     for (size_t layer = 0; recipe && layer < tuner->tuning.network->layers; layer++)
         key = lw_hash_bytes(key, &recipe->layers[layer].knobs, sizeof(lw_knobs));
-    return recipe ? lw_hash_bytes(key, &recipe->input, sizeof recipe->input) : key;
+    if (!recipe)
+        return key;
+    const double reuse[] = {recipe->reuse.is_on, recipe->reuse.threshold,
+                            (double)recipe->reuse.margin};
+    return lw_hash_bytes(lw_hash_bytes(key, reuse, sizeof reuse), &recipe->input,
+                         sizeof recipe->input);
 }
 
 bool lw_tuner_recall(lw_tuner *tuner, uint64_t key, double *out, size_t count)
@@ -67,7 +69,8 @@ static lw_status split_samples(lw_tuner *tuner, const lw_tuner *first, lw_error 
     size_t fitting = first ? first->choosing.first : LW_MIN(lw_ceil_div(units, 5), most);
     fitting = LW_MIN(fitting, units_that_fit_memory(&tuning->network->graph));
     fitting = tuner->knobs & (LW_TUNE_REFIT | LW_TUNE_LEVELS) ? fitting : 0;
-    const size_t choosing = LW_MIN(LW_MAX(units / 8, LW_MIN(units / 4, 16)), most);
+    const size_t choosing =
+        LW_MIN(LW_MAX(units / (tuning->options.sequence ? 5 : 8), LW_MIN(units / 4, 16)), most);
     tuner->choosing = first ? first->choosing : (lw_unit_range){fitting, choosing};
     tuner->reporting.first = tuner->choosing.first + tuner->choosing.count;
     tuner->reporting.count = units - tuner->reporting.first;
@@ -134,7 +137,11 @@ lw_status lw_tuner_start(lw_tuner *tuner, const lw_tuner *first, lw_error *err)
 
 lw_status lw_tuner_search(lw_tuner *tuner, double end, lw_error *err)
 {
-    tuner->search_end = end;
+    /* Reuse gains most, and is tried last, on what the other knobs have given. */
+    const bool reuses =
+        tuner->tuning.options.sequence && tuner->knobs & LW_TUNE_REUSE && !tuner->tuning.gpu;
+    tuner->search_end = reuses ? lw_now() + (end - lw_now()) * 0.4 : end;
+    tuner->reserves_time = !reuses && tuner->model_number == 0;
     tuner->levels_credit = tuner->knobs & LW_TUNE_LEVELS ? 2 : 0;
     tuner->stage = "measuring each knob";
     LW_TRY(lw_try_uniform_precisions(tuner, err));
@@ -142,19 +149,15 @@ lw_status lw_tuner_search(lw_tuner *tuner, double end, lw_error *err)
         LW_TRY(lw_analyse_sizes_and_precisions(tuner, err));
     if (lw_tuner_keep_going(tuner))
         LW_TRY(lw_analyse_layers(tuner, err));
-    // clang-format off: DBG
-    if (getenv("DBG"))
-        fprintf(
-            stderr,
-            "%.1f analysed; options %zu comparing %zu choosing %zu fit %zu end %.0f dearest %g\n",
-            lw_now() - tuner->tuning.started, tuner->option_count, tuner->comparing.count,
-            tuner->choosing.count, tuner->refitter.range.count, end - tuner->tuning.started,
-            tuner->refitter.dearest); // DBG
-                                      // clang-format on: DBG
     tuner->stage = "trying combinations";
     if (lw_tuner_keep_going(tuner))
         LW_TRY(lw_search(tuner, err));
     lw_refitter_release(&tuner->refitter);
+    if (reuses) {
+        tuner->search_end = end;
+        tuner->reserves_time = tuner->model_number == 0;
+        LW_TRY(lw_search_reuse(tuner, err));
+    }
     return lw_tuning_outcome(&tuner->tuning, err);
 }
 

@@ -12,8 +12,9 @@ enum {
     LW_TUNE_HPVM = 1,
     LW_TUNE_INTEGERS = 2,
     LW_TUNE_INPUT = 4,
-    LW_TUNE_HALF = 8,        /* which HPVM does not run on a CPU */
-    LW_TUNE_GRAPH_KNOB = 16, /* shifted left by the lw_graph_knob */
+    LW_TUNE_HALF = 8, /* which HPVM does not run on a CPU */
+    LW_TUNE_REUSE = 16,
+    LW_TUNE_GRAPH_KNOB = 32, /* shifted left by the lw_graph_knob */
     LW_TUNE_CHANNELS = LW_TUNE_GRAPH_KNOB << LW_KNOB_KEEP,
     LW_TUNE_TOKENS = LW_TUNE_GRAPH_KNOB << LW_KNOB_MERGE,
     LW_TUNE_LEVELS = LW_TUNE_GRAPH_KNOB << LW_KNOB_LEVELS,
@@ -75,6 +76,7 @@ typedef struct lw_tuner {
     size_t model_number; /* 0, or a sibling's from 1 on */
     double unit_seconds; /* the baseline's time per unit, on all threads */
     double search_end;   /* by lw_now(); INFINITY without a time limit */
+    bool reserves_time;  /* it moves that as the finalists grow in number */
     bool is_cut_short;   /* by that */
     const char *stage;
     double share; /* of this model's search, which is `span` of all the work from `done` on */
@@ -176,6 +178,12 @@ lw_status lw_run_trial(lw_tuner *tuner, lw_trial *trial, const lw_recipe *peer, 
 
 /* Needs no sensitivity analysis, so even an early interrupt leaves a front. */
 lw_status lw_try_uniform_precisions(lw_tuner *tuner, lw_error *err);
+
+/* Measures and adds a trial whose recipe has its fits. */
+lw_status lw_measure_trial(lw_tuner *tuner, lw_trial *trial, lw_error *err);
+
+/* reuse_search.c: tries thresholds and margins on the trials so far. */
+lw_status lw_search_reuse(lw_tuner *tuner, lw_error *err);
 
 /* search.c */
 lw_status lw_search(lw_tuner *tuner, lw_error *err);

@@ -21,7 +21,8 @@ static lw_status open_session(lw_tuning_session *tuning, const lw_model *model,
     lw_tensor *inputs = lw_pool_alloc(&tuning->pool, count, sizeof *inputs);
     if (!inputs)
         return lw_out_of_memory(err);
-    size_t batch = tuning->options.batch;
+    size_t batch =
+        tuning->options.sequence && tuning->options.batch == 0 ? 1 : tuning->options.batch;
     for (size_t i = 0; i < count; i++) {
         const bool fixed = tuning->options.inputs && tuning->options.inputs[i].data;
         inputs[i] = fixed ? tuning->options.inputs[i] : (lw_tensor){.shape = samples[i].shape};
@@ -46,6 +47,10 @@ static lw_status open_session(lw_tuning_session *tuning, const lw_model *model,
             "compared from config to config",
             info->path);
     tuning->network = &tuning->session->current->network;
+    if (tuning->options.sequence && (tuning->network->batch != 1 ||
+                                     !lw_find_frame_layout(tuning->network, &(lw_frame_layout){0})))
+        return lw_fail(err, LW_INVALID,
+                       "a sequence needs a batch of 1, and a first input that is an image");
     tuning->gpu =
         tuning->session->first.planner.stream ? tuning->session->first.planner.stream->gpu : NULL;
     return LW_OK;
@@ -106,8 +111,9 @@ lw_status lw_tuning_open(lw_tuning_session *tuning, const lw_model *model, const
     LW_TRY(start_untimed_threads(tuning, err));
     lw_monitor *monitor = tuning->session->control.sensors.monitor;
     tuning->meter = lw_monitor_await_power(monitor) ? lw_monitor_source(monitor) : NULL;
-    LW_TRY(lw_samples_start(&tuning->samples, &tuning->pool, tuning->network, samples,
-                            options->seed, err));
+    LW_TRY(lw_samples_start(&tuning->samples, &tuning->pool, tuning->network, samples, err));
+    if (!options->sequence)
+        lw_samples_shuffle(&tuning->samples, options->seed);
     tuning->inputs = lw_samples_make_room(&tuning->samples, &tuning->pool, tuning->step);
     LW_TRY(tuning->inputs ? allocate_outputs(tuning, err) : lw_out_of_memory(err));
     return lw_evaluator_start(&tuning->evaluator,
@@ -119,6 +125,8 @@ lw_status lw_tuning_open(lw_tuning_session *tuning, const lw_model *model, const
 void lw_tuning_close(lw_tuning_session *tuning)
 {
     lw_variant_plan_release(&tuning->baseline);
+    lw_video_stream_release(&tuning->stream, &lw_host_allocator);
+    lw_buffer_release(&tuning->frame_scratch, &lw_host_allocator);
     lw_executor_release(&tuning->untimed);
     lw_thread_pool_destroy(tuning->untimed.thread_pool);
     lw_session_destroy(tuning->session);
@@ -127,6 +135,8 @@ void lw_tuning_close(lw_tuning_session *tuning)
 
 lw_status lw_tuning_outcome(const lw_tuning_session *tuning, lw_error *err)
 {
+    if (tuning->status != LW_OK)
+        return lw_fail(err, tuning->status, "%s", tuning->failure.message);
     if (tuning->evaluator.bad_sample)
         return lw_fail(err, LW_INVALID, "the measure of sample %zu is no number from -1 to 1",
                        tuning->evaluator.bad_sample - 1);
@@ -141,6 +151,24 @@ bool lw_tuning_keep_going(lw_tuning_session *tuning, const char *stage, double s
     if (options->on_progress && !options->on_progress(options->context, stage, fmin(share, 1)))
         tuning->interrupted = true;
     return !tuning->interrupted;
+}
+
+static lw_status plan_reuse(lw_tuning_session *tuning, const lw_recipe *recipe,
+                            lw_variant_plan *variant, lw_error *err)
+{
+    lw_frame_layout frame;
+    variant->reuse = recipe->reuse;
+    if (variant->plan->gpu || !lw_find_frame_layout(tuning->network, &frame))
+        return LW_OK;
+    LW_TRY(lw_plan_reuse(&variant->planner, &tuning->session->executor, recipe, &variant->graph,
+                         frame, &variant->reuse_plan, err));
+    if (!variant->reuse_plan)
+        return LW_OK;
+    LW_TRY(lw_video_stream_reserve(&tuning->stream, variant->reuse_plan, &lw_host_allocator, err));
+    return lw_buffer_reserve(&tuning->frame_scratch, variant->reuse_plan->scratch_bytes,
+                             &lw_host_allocator)
+               ? LW_OK
+               : lw_out_of_memory(err);
 }
 
 lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *recipe,
@@ -158,6 +186,8 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
     LW_TRY(lw_variant_build(tuning->network, &own, &variant->graph, err));
     LW_TRY(lw_planner_plan(&variant->planner, &variant->graph, &variant->plan, err));
     LW_TRY(lw_executor_reserve(&tuning->session->executor, variant->plan, 0, err));
+    if (recipe->reuse.is_on && variant != &tuning->baseline)
+        LW_TRY(plan_reuse(tuning, recipe, variant, err));
     return lw_executor_reserve(&tuning->untimed, variant->plan, 0, err);
 }
 
@@ -189,12 +219,22 @@ static void run_step(lw_tuning_session *tuning, const lw_variant_plan *variant, 
     lw_executor_run(&tuning->untimed, &run);
     tuning->running.cpu += lw_thread_seconds();
     tuning->running.wall += lw_now();
+}
+
+static void widen_outputs(const lw_tuning_session *tuning, size_t units)
+{
     for (size_t i = 0; i < tuning->evaluator.setup.output_count; i++) {
         const lw_evaluated_output *o = &tuning->evaluator.setup.outputs[i];
         if (tuning->outputs[o->port] != tuning->scores[o->port])
             lw_convert(tuning->session->info.output_dtypes[o->port], tuning->outputs[o->port],
-                       range.count * o->per_unit * o->size, LW_F32, tuning->scores[o->port]);
+                       units * o->per_unit * o->size, LW_F32, tuning->scores[o->port]);
     }
+}
+
+void lw_tuning_score(lw_tuning_session *tuning, lw_unit_range range)
+{
+    widen_outputs(tuning, range.count);
+    lw_evaluator_add(&tuning->evaluator, tuning->scores, range);
 }
 
 lw_run lw_tuning_timed_run(lw_tuning_session *tuning, const lw_variant_plan *variant)
@@ -231,6 +271,7 @@ void lw_tuning_record(lw_tuning_session *tuning, lw_unit_range range)
     for (size_t done = 0; done < range.count; done += tuning->step) {
         const lw_unit_range step = step_from(tuning, range, done);
         run_step(tuning, &tuning->baseline, step, NULL);
+        widen_outputs(tuning, step.count);
         for (size_t i = 0; i < tuning->evaluator.setup.output_count; i++) {
             const lw_evaluated_output *o = &tuning->evaluator.setup.outputs[i];
             const size_t size = o->per_unit * o->size;
@@ -244,12 +285,14 @@ void lw_tuning_evaluate_step(lw_tuning_session *tuning, const lw_variant_plan *v
                              lw_unit_range range, double *node_seconds)
 {
     run_step(tuning, variant, range, node_seconds);
-    lw_evaluator_add(&tuning->evaluator, tuning->scores, range);
+    lw_tuning_score(tuning, range);
 }
 
 lw_evaluation lw_tuning_evaluate(lw_tuning_session *tuning, const lw_variant_plan *variant,
                                  lw_unit_range range)
 {
+    if (variant->reuse_plan)
+        return lw_tuning_evaluate_sequence(tuning, variant, range);
     for (size_t done = 0; done < range.count; done += tuning->step)
         lw_tuning_evaluate_step(tuning, variant, step_from(tuning, range, done), NULL);
     return lw_evaluator_finish(&tuning->evaluator);
@@ -286,12 +329,13 @@ void lw_tuning_warn_if_starved(const lw_tuning_session *tuning)
 lw_error lw_tuning_method(const lw_tuning_session *tuning, lw_unit_range range)
 {
     lw_error line;
-    lw_error_set(
-        &line, "time at batch %zu on %d thread(s) with %s kernels; loss in %s on %zu samples",
-        tuning->network->batch, tuning->session->thread_pool->team.size,
-        tuning->baseline.plan->gpu ? tuning->gpu->backend.name
-                                   : tuning->session->first.planner.backend->name,
-        lw_evaluator_describe(&tuning->evaluator).message, range.count * tuning->network->granule);
+    lw_error_set(&line, "time at batch %zu on %d thread(s) with %s kernels; loss in %s on %zu %s",
+                 tuning->network->batch, tuning->session->thread_pool->team.size,
+                 tuning->baseline.plan->gpu ? tuning->gpu->backend.name
+                                            : tuning->session->first.planner.backend->name,
+                 lw_evaluator_describe(&tuning->evaluator).message,
+                 range.count * tuning->network->granule,
+                 tuning->options.sequence ? "consecutive frames" : "samples");
     lw_error_append(&line, "; energy %s%s", tuning->meter ? "by " : "modelled as constant power",
                     tuning->meter ? tuning->meter : "");
     return line;

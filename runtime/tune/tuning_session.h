@@ -13,6 +13,8 @@ typedef struct lw_variant_plan {
     lw_graph graph;
     lw_planner planner;
     const lw_plan *plan;
+    lw_reuse_plan *reuse_plan; /* NULL unless it reuses tiles */
+    lw_reuse reuse;
 } lw_variant_plan;
 
 /* A zeroed one may be released, and an open one must not move. */
@@ -31,6 +33,10 @@ typedef struct lw_tuning_session {
     void **outputs;
     float **scores; /* the same as floats */
 
+    /* For a sequence. */
+    lw_video_stream stream;
+    lw_buffer frame_scratch;
+
     lw_variant_plan baseline;
     const lw_variant_plan *lender; /* whose kernels new ones share; it must outlive them */
     const char *meter;             /* NULL while energy is only modelled */
@@ -39,6 +45,8 @@ typedef struct lw_tuning_session {
         double wall, cpu;
     } running; /* the calling thread's seconds in untimed runs */
     bool interrupted;
+    lw_status status; /* of a failure outside the executors */
+    lw_error failure;
 } lw_tuning_session;
 
 /* `options` are checked. The tuning has no baseline yet. */
@@ -67,6 +75,9 @@ void lw_tuning_record(lw_tuning_session *tuning, lw_unit_range range);
 void lw_tuning_evaluate_step(lw_tuning_session *tuning, const lw_variant_plan *variant,
                              lw_unit_range range, double *node_seconds);
 
+/* Adds the outputs that a run of so many units has just left in `outputs`. */
+void lw_tuning_score(lw_tuning_session *tuning, lw_unit_range range);
+
 lw_evaluation lw_tuning_evaluate(lw_tuning_session *tuning, const lw_variant_plan *variant,
                                  lw_unit_range range);
 
@@ -89,6 +100,11 @@ lw_run lw_tuning_timed_run(lw_tuning_session *tuning, const lw_variant_plan *var
 lw_status lw_tuning_time(lw_tuning_session *tuning, const lw_variant_plan *reference,
                          const lw_variant_plan *variants, size_t count, double seconds,
                          lw_timing *out, lw_error *err);
+
+/* sequence.c: evaluates a variant that reuses tiles, and times it too, since that depends on the
+ * frames. */
+lw_evaluation lw_tuning_evaluate_sequence(lw_tuning_session *tuning, const lw_variant_plan *variant,
+                                          lw_unit_range range);
 
 /* energy.c */
 

@@ -100,6 +100,7 @@ static lw_status read_recipe(lw_network *network, const lw_config *config,
     const lw_graph *graph = NULL;
     *line = config->input_line;
     recipe->input = config->input;
+    recipe->reuse = config->reuse;
     LW_TRY(lw_network_graph(network, config->input, &graph, err));
     for (size_t layer = 0; layer < network->layers; layer++) {
         const lw_config_op *op = lw_config_op_of(network, config, file_layers[layer]);

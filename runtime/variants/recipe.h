@@ -18,6 +18,7 @@ typedef struct lw_layer_setting {
 typedef struct lw_recipe {
     const lw_model *model; /* the network's own, or a sibling */
     lw_input_size input;
+    lw_reuse reuse;
     lw_layer_setting *layers; /* for each of that model's */
     /* A GPU has no kernels for the ops of lw_fuse(), and ranks cannot cut them into bands. */
     bool prefers_unfused;

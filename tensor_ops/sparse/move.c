@@ -29,9 +29,14 @@ void lw_move_run(const lw_move *move, const void *from, void *to, size_t first, 
 static inline void move_blocks(const char *from, const size_t *indices, size_t count, size_t bytes,
                                bool scatters, char *to)
 {
-    for (size_t k = 0; k < count; k++)
+    const size_t smallest_joined = 32; /* smaller blocks are copied inline */
+    for (size_t k = 0, run = 1; k < count; k += run) {
+        for (run = 1;
+             bytes >= smallest_joined && k + run < count && indices[k + run] == indices[k] + run;)
+            run++;
         memcpy(to + (scatters ? indices[k] : k) * bytes, from + (scatters ? k : indices[k]) * bytes,
-               bytes);
+               run * bytes);
+    }
 }
 
 void lw_gather_blocks(const void *from, const size_t *indices, size_t count, size_t block_bytes,

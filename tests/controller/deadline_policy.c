@@ -50,9 +50,14 @@ static outcome run_batches(machine *m, size_t count)
 {
     outcome o = {0};
     while (count-- > 0) {
-        lw_progress at = {
-            m->deadline,         0,      m->batch, m->round, m->clock * 1e9, !m->is_linked,
-            m->idle_clock * 1e9, m->work};
+        lw_progress at = {m->deadline,
+                          0,
+                          m->batch,
+                          m->round,
+                          m->clock * 1e9,
+                          !m->is_linked,
+                          m->idle_clock * 1e9,
+                          .work = m->work};
         lw_deadline_policy_start_batch(m->policy);
         while (at.samples_left > 0) {
             const lw_decision decision = lw_deadline_policy_decide(m->policy, &at);

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "runtime/tune/measures/detections.h"
+#include "runtime/tune/measures/measure.h"
+#include "runtime/tune/measures/precision.h"
 
+static const float faintest_score = 0.001F;
 static const float confident_score = 0.4F;
 static const float noticeable_score = 0.05F; /* fainter boxes add nothing to the distortion */
 
@@ -13,19 +15,20 @@ enum { EXACT, OURS };
 typedef struct picture {
     lw_detection *labels;
     size_t label_count;
-    lw_judged judged[2][LW_MOST_DETECTIONS];
+    lw_judged judged[2][LW_MOST_BOXES];
     size_t counts[2];
 } picture;
 
 typedef struct boxes {
     lw_decoder decoder;
+    const lw_evaluated_output *output, *box_output; /* DETR has one for each */
     bool has_labels;
     size_t classes, stated_classes;
     picture *pictures; /* for each sample */
     double usual_mass; /* of a picture's detections, by which distortions are divided */
 
     /* Room. */
-    lw_detection candidates[2][LW_MOST_CANDIDATES], found[2][LW_MOST_DETECTIONS];
+    lw_detection candidates[2][LW_MOST_CANDIDATES], found[2][LW_MOST_BOXES];
     size_t candidate_counts[2];
     uint16_t *taken;
     lw_judged *sorted[2];
@@ -86,13 +89,32 @@ static lw_status read_labels(lw_evaluated_output *o, const lw_measure_setup *set
     return LW_OK;
 }
 
+static lw_status start_decoder(boxes *b, const lw_evaluated_output *o,
+                               const lw_measure_setup *setup, lw_error *err)
+{
+    lw_image_input image;
+    if (!lw_find_image_input(setup->network, &image))
+        return lw_fail(err, LW_INVALID, "boxes need a model whose first input is an image");
+    const bool is_last = o + 1 == setup->outputs + setup->output_count;
+    b->decoder = (lw_decoder){o->argument,
+                              o->name,
+                              o->shape,
+                              is_last ? 0 : o[1].size,
+                              {(float)image.width, (float)image.height},
+                              .least_score = faintest_score};
+    LW_TRY(lw_decoder_start(&b->decoder, setup->pool, err));
+    b->output = o;
+    b->box_output = o + (b->decoder.layout == LW_BOXES_DETR);
+    return LW_OK;
+}
+
 static lw_status start(lw_evaluated_output *o, const lw_measure_setup *setup, lw_error *err)
 {
     lw_pool *pool = setup->pool;
     boxes *b = o->state = lw_pool_alloc(pool, 1, sizeof *b);
     if (!b)
         return lw_out_of_memory(err);
-    LW_TRY(lw_decoder_start(&b->decoder, o, setup, err));
+    LW_TRY(start_decoder(b, o, setup, err));
     b->has_labels = setup->labels != NULL;
     b->stated_classes = setup->options->labelled_classes;
     b->pictures = lw_pool_alloc(pool, o->samples, sizeof *b->pictures);
@@ -100,15 +122,15 @@ static lw_status start(lw_evaluated_output *o, const lw_measure_setup *setup, lw
     b->positives =
         lw_pool_alloc(pool, LW_MAX(b->decoder.classes, UINT16_MAX + 1), sizeof *b->positives);
     b->taken = lw_pool_alloc(
-        pool, b->has_labels ? lw_shape_count(&setup->labels->shape) + 1 : LW_MOST_DETECTIONS,
+        pool, b->has_labels ? lw_shape_count(&setup->labels->shape) + 1 : LW_MOST_BOXES,
         sizeof *b->taken);
     bool has_room = b->pictures && b->weights && b->positives && b->taken;
     for (size_t i = 0; i < 2; i++) {
-        b->sorted[i] = lw_pool_alloc(pool, o->samples, LW_MOST_DETECTIONS * sizeof(lw_judged));
+        b->sorted[i] = lw_pool_alloc(pool, o->samples, LW_MOST_BOXES * sizeof(lw_judged));
         has_room &= b->sorted[i] != NULL;
     }
     for (size_t i = 0; has_room && !b->has_labels && i < o->samples; i++) {
-        b->pictures[i].labels = lw_pool_alloc(pool, LW_MOST_DETECTIONS, sizeof(lw_detection));
+        b->pictures[i].labels = lw_pool_alloc(pool, LW_MOST_BOXES, sizeof(lw_detection));
         has_room = b->pictures[i].labels != NULL;
     }
     if (!has_room)
@@ -121,7 +143,10 @@ static void detect(boxes *b, size_t sample, int side)
 {
     picture *p = &b->pictures[sample];
     const lw_detection *found = b->found[side];
-    b->candidate_counts[side] = lw_decode(&b->decoder, sample, side == EXACT, b->candidates[side]);
+    const float *(*values)(const lw_evaluated_output *, size_t) =
+        side == EXACT ? lw_exact_values : lw_our_values;
+    b->candidate_counts[side] = lw_decode(&b->decoder, values(b->output, sample),
+                                          values(b->box_output, sample), b->candidates[side]);
     p->counts[side] =
         lw_suppress(&b->decoder, b->candidates[side], b->candidate_counts[side], b->found[side]);
     if (side == EXACT && !b->has_labels) {
@@ -179,7 +204,7 @@ static lw_status calibrate(lw_evaluated_output *o, lw_sample_range range, lw_err
                            lw_error *err)
 {
     boxes *b = o->state;
-    LW_TRY(lw_decoder_calibrate(&b->decoder, range, err));
+    LW_TRY(lw_decoder_calibrate(&b->decoder, lw_exact_values(o, range.first), range.count, err));
     const size_t own = b->decoder.classes;
     if (b->has_labels && own > 0 &&
         (b->classes > own || (b->stated_classes && b->stated_classes != own)))

@@ -2,10 +2,31 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/arith.h"
 #include "base/random.h"
 #include "runtime/tune/measures/measure.h"
 
 static const double normal_95 = 1.96;
+
+/* Student's t for the mean of `n`, by the first terms of its series. */
+static double student_95(double n)
+{
+    return normal_95 + 2.4 / (n - 1) + 3.3 / ((n - 1) * (n - 1));
+}
+
+/* The parts of a range that count as independent: its samples, or stretches of 20 frames or more.
+ */
+static size_t count_parts(const lw_evaluated_output *o, lw_sample_range range)
+{
+    return o->are_frames ? LW_MIN(LW_MAX(range.count / 20, 3), LW_MIN(range.count, 12))
+                         : range.count;
+}
+
+static lw_sample_range part_of(lw_sample_range range, size_t part, size_t parts)
+{
+    const size_t first = range.count * part / parts;
+    return (lw_sample_range){range.first + first, range.count * (part + 1) / parts - first};
+}
 
 typedef struct sums {
     double count, sum, squares;
@@ -40,8 +61,22 @@ static double gamma_upper_end(double sum, double squares, double largest)
     return sum * pow(1 - spread * spread + normal_95 * spread, 3);
 }
 
-/* Student's t, by the first terms of its series. It is too short if a few samples have all the
- * loss. */
+void lw_widen_for_stretches(const lw_evaluated_output *o, lw_sample_range range, lw_estimate *inout)
+{
+    const size_t parts = count_parts(o, range);
+    const double mean = add_up(o, range).sum / (double)range.count;
+    double squares = 0;
+    for (size_t part = 0; part < parts; part++) {
+        const sums s = add_up(o, part_of(range, part, parts));
+        squares += pow(s.sum / s.count - mean, 2);
+    }
+    const double n = (double)parts;
+    const double half = parts < 2 ? 1 : student_95(n) * sqrt(squares / (n - 1) / n);
+    *inout = bounded(inout->observed, inout->loss, fmin(inout->low, inout->loss - half),
+                     fmax(inout->high, inout->loss + half));
+}
+
+/* Student's interval is too short if a few samples have all the loss, so one more such is added. */
 lw_estimate lw_estimate_mean(lw_evaluated_output *o, lw_sample_range range)
 {
     const sums s = add_up(o, range);
@@ -49,8 +84,7 @@ lw_estimate lw_estimate_mean(lw_evaluated_output *o, lw_sample_range range)
     const double mean = s.sum / n;
     if (n < 2)
         return bounded(mean, mean, 0, 1);
-    const double t = normal_95 + 2.4 / (n - 1) + 3.3 / ((n - 1) * (n - 1));
-    const double half = t * sqrt(fmax(s.squares / n - mean * mean, 0) / (n - 1));
+    const double half = student_95(n) * sqrt(fmax(s.squares / n - mean * mean, 0) / (n - 1));
     double largest = 0;
     for (size_t i = range.first; i < range.first + range.count; i++)
         largest = fmax(largest, o->scores[i].loss - mean);
@@ -100,6 +134,8 @@ lw_estimate lw_bootstrap(const lw_evaluated_output *o, lw_sample_range range,
                          lw_weighted_loss_fn *loss, float *weights, double least_error)
 {
     enum { RESAMPLES = 100 };
+    const size_t parts = count_parts(o, range);
+    const double n = (double)parts;
     uint64_t random = 1;
     for (size_t i = 0; i < range.count; i++)
         weights[i] = 1;
@@ -107,10 +143,13 @@ lw_estimate lw_bootstrap(const lw_evaluated_output *o, lw_sample_range range,
     double squares = 0;
     for (int resample = 0; resample < RESAMPLES; resample++) {
         memset(weights, 0, range.count * sizeof *weights);
-        for (size_t i = 0; i < range.count; i++)
-            weights[lw_random_bits(&random) % range.count]++;
+        for (size_t draw = 0; draw < parts; draw++) {
+            const lw_sample_range part = part_of(range, lw_random_bits(&random) % parts, parts);
+            for (size_t i = 0; i < part.count; i++)
+                weights[part.first - range.first + i]++;
+        }
         squares += pow(loss(o, range, weights) - observed, 2) / RESAMPLES;
     }
-    const double half = normal_95 * sqrt(squares);
+    const double half = parts < 2 ? 1 : student_95(n) * sqrt(squares * n / (n - 1));
     return bounded(observed, observed, observed - half, observed + half + least_error);
 }

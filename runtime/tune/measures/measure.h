@@ -27,6 +27,7 @@ typedef struct lw_evaluated_output {
     size_t size;     /* values per sample; per unit if the output has no sample axis */
     size_t per_unit; /* samples per unit; 1 if the output has no sample axis */
     size_t samples;
+    bool are_frames; /* consecutive ones, so that neighbours are not independent */
     /* For each sample, in the order in which they are evaluated. */
     float *baseline;
     lw_sample_score *scores;
@@ -98,6 +99,10 @@ lw_box_layout lw_box_layout_of(const lw_evaluated_output *o);
 
 lw_estimate lw_estimate_mean(lw_evaluated_output *o, lw_sample_range range);
 lw_estimate lw_estimate_proportion(lw_evaluated_output *o, lw_sample_range range);
+
+/* Makes the interval at least that of the mean loss over stretches of frames. */
+void lw_widen_for_stretches(const lw_evaluated_output *o, lw_sample_range range,
+                            lw_estimate *inout);
 
 /* What the exact model's probabilities say of the changed answers. */
 typedef struct lw_regrets {

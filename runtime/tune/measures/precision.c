@@ -4,23 +4,9 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "runtime/tune/measures/detections.h"
+#include "runtime/tune/measures/precision.h"
 
 enum { THRESHOLDS = 10, RECALLS = 101 };
-
-static float area_of(const lw_detection *box)
-{
-    return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
-}
-
-float lw_overlap(const lw_detection *a, const lw_detection *b)
-{
-    const float width = LW_MIN(a->high[0], b->high[0]) - LW_MAX(a->low[0], b->low[0]);
-    const float height = LW_MIN(a->high[1], b->high[1]) - LW_MAX(a->low[1], b->low[1]);
-    const float share =
-        width * height / (area_of(a) + (b->is_crowd ? 0 : area_of(b) - width * height));
-    return width > 0 && height > 0 && share > 0 ? share : 0;
-}
 
 /* The best label that is free at this threshold, or else a crowd. `count` if there is neither. */
 static size_t find_label(const lw_detection *found, const lw_detection *labels, size_t count,

@@ -4,11 +4,24 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "runtime/tune/measures/detections.h"
+#include "runtime/boxes/decoding.h"
 #include "runtime/variants/boxes.h"
 
-static const float least_score = 0.001F;
 static const float suppressed_overlap = 0.65F;
+
+static float area_of(const lw_detection *box)
+{
+    return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
+}
+
+float lw_overlap(const lw_detection *a, const lw_detection *b)
+{
+    const float width = LW_MIN(a->high[0], b->high[0]) - LW_MAX(a->low[0], b->low[0]);
+    const float height = LW_MIN(a->high[1], b->high[1]) - LW_MAX(a->low[1], b->low[1]);
+    const float share =
+        width * height / (area_of(a) + (b->is_crowd ? 0 : area_of(b) - width * height));
+    return width > 0 && height > 0 && share > 0 ? share : 0;
+}
 
 static size_t first_class(const lw_decoder *d)
 {
@@ -18,34 +31,25 @@ static size_t first_class(const lw_decoder *d)
 static lw_status misfit(const lw_decoder *d, const char *cause, lw_error *err)
 {
     return lw_fail(err, LW_INVALID, "output '%s', which is %s, does not fit the layout '%s': %s",
-                   d->output->name, lw_shape_text(&d->output->shape).text, d->output->argument,
-                   cause);
+                   d->output_name, lw_shape_text(&d->shape).text, d->layout_name, cause);
 }
 
-lw_status lw_decoder_start(lw_decoder *d, lw_evaluated_output *o, const lw_measure_setup *setup,
-                           lw_error *err)
+lw_status lw_decoder_start(lw_decoder *d, lw_pool *pool, lw_error *err)
 {
-    const int rank = o->shape.rank;
-    lw_image_input image;
-    *d = (lw_decoder){lw_box_layout_named(o->argument), .output = o, .boxes = o};
-    if (!lw_find_image_input(setup->network, &image))
-        return lw_fail(err, LW_INVALID, "boxes need a model whose first input is an image");
-    if (rank < 2 || lw_shape_span(&o->shape, 0, rank - 2) != 1)
+    const int rank = d->shape.rank;
+    d->layout = lw_box_layout_named(d->layout_name);
+    if (rank < 2 || lw_shape_span(&d->shape, 0, rank - 2) != 1)
         return misfit(d, "it needs a matrix for each sample", err);
     const bool is_transposed = d->layout == LW_BOXES_YOLOV8;
-    d->rows = (size_t)o->shape.dims[rank - 2 + is_transposed];
-    d->columns = (size_t)o->shape.dims[rank - 1 - is_transposed];
-    d->size[0] = (float)image.width;
-    d->size[1] = (float)image.height;
-    d->room = lw_pool_alloc(setup->pool, d->rows, sizeof *d->room);
+    d->rows = (size_t)d->shape.dims[rank - 2 + is_transposed];
+    d->columns = (size_t)d->shape.dims[rank - 1 - is_transposed];
+    d->room = lw_pool_alloc(pool, d->rows, sizeof *d->room);
     if (d->layout == LW_BOXES_FINAL ? d->columns < 6 : d->columns <= first_class(d))
         return misfit(d, "a box has too few values", err);
     if (d->layout != LW_BOXES_FINAL && d->layout != LW_BOXES_DETR && d->rows <= d->columns)
         return misfit(d, "it has fewer anchors than values for each", err);
     d->classes = d->layout == LW_BOXES_FINAL ? 0 : d->columns - first_class(d);
-    d->boxes += d->layout == LW_BOXES_DETR;
-    if (d->boxes != o &&
-        (d->boxes == setup->outputs + setup->output_count || d->boxes->size != 4 * d->rows))
+    if (d->layout == LW_BOXES_DETR && d->next_values != 4 * d->rows)
         return misfit(d, "it needs the logits, and then an output of boxes", err);
     return d->room ? LW_OK : lw_out_of_memory(err);
 }
@@ -61,38 +65,46 @@ typedef struct column_range {
     bool is_whole;
 } column_range;
 
-static column_range range_of(const lw_decoder *d, lw_sample_range samples, size_t column)
+typedef struct sample_list {
+    const float *values;
+    size_t count;
+} sample_list;
+
+/* Of some hundred rows from all over the samples. */
+static column_range range_of(const lw_decoder *d, sample_list samples, size_t column)
 {
-    const size_t count = LW_MIN(samples.count, 8);
+    const size_t all = samples.count * d->rows;
+    const size_t count = LW_MIN(all, 251);
     column_range r = {INFINITY, 0, -INFINITY, true};
-    for (size_t i = 0; i < count * d->rows; i++) {
-        const double x = entry_of(d, lw_exact_values(d->output, samples.first + i / d->rows),
-                                  i % d->rows, column);
-        r = (column_range){fmin(r.least, x), r.mean + x / (double)(count * d->rows),
-                           fmax(r.most, x), r.is_whole && x == floor(x)};
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = i * all / count;
+        const double x = entry_of(d, samples.values + row / d->rows * d->rows * d->columns,
+                                  row % d->rows, column);
+        r = (column_range){fmin(r.least, x), r.mean + x / (double)count, fmax(r.most, x),
+                           r.is_whole && x == floor(x)};
     }
     return r;
 }
 
-static bool holds_probabilities(const lw_decoder *d, lw_sample_range samples, size_t column)
+static bool holds_probabilities(const lw_decoder *d, sample_list samples, size_t column)
 {
     const column_range r = range_of(d, samples, column);
     return r.least >= 0 && r.most <= 1;
 }
 
 /* In a softmax, most queries find nothing. Later models give each class a sigmoid instead. */
-static void calibrate_detr(lw_decoder *d, lw_sample_range samples)
+static void calibrate_detr(lw_decoder *d, sample_list samples)
 {
     size_t empty = 0;
     for (size_t i = 0; i < samples.count * d->rows; i++)
-        empty += lw_argmax(lw_exact_values(d->output, samples.first) + i * d->columns, d->columns,
-                           1) == d->columns - 1;
+        empty += lw_argmax(samples.values + i * d->columns, d->columns, 1) == d->columns - 1;
     d->has_no_object = d->columns > 1 && 2 * empty > samples.count * d->rows;
     d->classes = d->columns - d->has_no_object;
 }
 
-lw_status lw_decoder_calibrate(lw_decoder *d, lw_sample_range samples, lw_error *err)
+lw_status lw_decoder_calibrate(lw_decoder *d, const float *values, size_t count, lw_error *err)
 {
+    const sample_list samples = {values, count};
     const double largest_offset = 4; /* on average, in cells */
     if (d->layout == LW_BOXES_DETR) {
         calibrate_detr(d, samples);
@@ -130,7 +142,7 @@ static lw_detection classify(const lw_decoder *d, const float *values, size_t ro
     const size_t first = first_class(d);
     const float objectness = first == 5 ? entry_of(d, values, row, 4) : 1;
     lw_detection found = {.score = -INFINITY};
-    for (size_t c = 0; objectness >= least_score && c < d->classes; c++)
+    for (size_t c = 0; objectness >= d->least_score && c < d->classes; c++)
         if (entry_of(d, values, row, first + c) > found.score)
             found =
                 (lw_detection){.score = entry_of(d, values, row, first + c), .class = (uint32_t)c};
@@ -167,19 +179,17 @@ static int by_falling_score(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-size_t lw_decode(const lw_decoder *d, size_t sample, bool is_exact, lw_detection *out)
+size_t lw_decode(const lw_decoder *d, const float *values, const float *boxes, lw_detection *out)
 {
-    const float *values = (is_exact ? lw_exact_values : lw_our_values)(d->output, sample);
-    const float *boxes = (is_exact ? lw_exact_values : lw_our_values)(d->boxes, sample);
     size_t count = 0;
     for (size_t row = 0; row < d->rows; row++) {
         d->room[count] = classify(d, values, row);
-        if (d->room[count].score >= least_score && d->room[count].score <= 1)
+        if (d->room[count].score >= d->least_score && d->room[count].score <= 1)
             place(d, boxes, row, &d->room[count++]);
     }
     qsort(d->room, count, sizeof *d->room, by_falling_score);
     count = LW_MIN(count, LW_MOST_CANDIDATES);
-    memcpy(out, d->room, count * sizeof *out);
+    memmove(out, d->room, count * sizeof *out);
     return count;
 }
 
@@ -188,8 +198,8 @@ size_t lw_suppress(const lw_decoder *d, const lw_detection *candidates, size_t c
 {
     const bool suppresses = d->layout != LW_BOXES_DETR && d->layout != LW_BOXES_FINAL;
     size_t kept = 0;
-    for (const lw_detection *next = candidates;
-         next < candidates + count && kept < LW_MOST_DETECTIONS; next++) {
+    for (const lw_detection *next = candidates; next < candidates + count && kept < LW_MOST_BOXES;
+         next++) {
         bool is_covered = false;
         for (size_t i = 0; suppresses && !is_covered && i < kept; i++)
             is_covered =
