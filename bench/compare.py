@@ -19,15 +19,16 @@ import leeway
 import networks
 import transformer_tables
 import tuned
+import video
 from busy import linked_rows, thread_rows
 from control import Runs
 from emitted import time_both_doors
-from engines import PEERS, Floats, LeewayEngine, Setup, create, footprint
+from engines import PEERS, Floats, Setup, create, footprint
 from growth import growth_rows
 from scaling import Jobs, split_rows
 from sparse_kernels import KERNELS, stride_1_row, trace_rows
 from stopwatch import fastest, speedup, time_in_turn
-from tables import accuracy, batches_of, milliseconds, print_table
+from tables import batches_of, milliseconds, print_table
 from uniform_config import write_config
 from workloads import Workloads, cached
 
@@ -195,6 +196,7 @@ def parse_arguments() -> argparse.Namespace:
         "shapes",
         "tuned",
         "limits",
+        "video",
         "rival",
         "busy",
         "refine",
@@ -272,6 +274,8 @@ def main() -> None:
             tuned.print_front(jobs.leeway, bench.workloads, job, 3 * args.seconds)
     if "limits" in args.tables:
         tuned.print_limits(jobs.leeway, bench.workloads, args.models)
+    if "video" in args.tables:
+        video.print_video(jobs.leeway, bench.workloads)
     if "splits" in args.tables:
         rows = split_rows(jobs.leeway, jobs.batch_part("resnet20", 512, 6))
         header = ("Split", "Of the ideal", "On the slow leaf")

@@ -30,6 +30,7 @@ class Setup:
     precision: str = "fp32"  # Leeway's, or "default" to let OpenVINO choose
     dtype: str = "float32"  # of the first input
     others: dict[str, tuple[int, tuple[int, ...]]] = field(default_factory=dict)  # value and shape
+    sequence: bool = False  # Leeway's
 
     def other_feeds(self) -> dict[str, Any]:
         """The further inputs, such as masks, are int64 and have one value throughout."""
@@ -85,6 +86,7 @@ class LeewayEngine:
             threads=setup.threads,
             configs=setup.config or None,
             precision=setup.precision,
+            sequence=setup.sequence,
         )
         self.name, self.others = self.session.get_inputs()[0].name, setup.other_feeds()
 

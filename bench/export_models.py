@@ -68,7 +68,11 @@ def yolo(architecture: str, to: Path, pictures: Path, **options: object) -> None
 
 
 def export(
-    model: torch.nn.Module, example: dict[str, torch.Tensor], outputs: list[str], to: Path, free: str
+    model: torch.nn.Module,
+    example: dict[str, torch.Tensor],
+    outputs: list[str],
+    to: Path,
+    free: str,
 ) -> None:
     """One of Hugging Face's models. `free` names the inputs' free axes: "N", or also "HW"."""
 

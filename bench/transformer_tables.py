@@ -29,7 +29,9 @@ def samples_of(workloads: Workloads, model: str) -> Floats:
         return workloads.images("resnet18").pixels[::10]
     if model == "detr":
         return np.ascontiguousarray((workloads.resized(640, 480)[:16] / 255 - MEAN) / DEVIATION)
-    samples: Floats = np.load(workloads.exported("tokens" if model == "minilm" else "speech", ".npy"))
+    samples: Floats = np.load(
+        workloads.exported("tokens" if model == "minilm" else "speech", ".npy")
+    )
     return samples
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detections import precision_against
+from detections import detect, precisions
 from engines import PEERS, Engine, LeewayEngine, Setup, create
 from processes import measure_run
 from stopwatch import fastest, speedup, time_in_turn
@@ -56,7 +56,9 @@ class Tuning:
     peak_mib: float
 
 
-def tune(leeway: Path, workloads: Workloads, job: Job, images: Images, to: Path, *flags: str) -> Tuning:
+def tune(
+    leeway: Path, workloads: Workloads, job: Job, images: Images, to: Path, *flags: str
+) -> Tuning:
     with tempfile.TemporaryDirectory() as folder:
         pixels, labels = Path(folder) / "x.npy", Path(folder) / "y.npy"
         np.save(pixels, images.pixels)
@@ -79,8 +81,8 @@ def scorer(exact: Engine, images: Images, batch: int) -> Callable[[Engine], floa
     if len(images.labels):
         baseline = accuracy(exact, images, batch)
         return lambda engine: baseline - accuracy(engine, images, batch)
-    precision = precision_against(exact, images.pixels)
-    return lambda engine: 100 - precision(engine)
+    pixels, labels = images.pixels, detect(exact, images.pixels)
+    return lambda engine: 100 - precisions(detect(engine, pixels), labels, len(pixels))[0].mean()
 
 
 def peers_for(workloads: Workloads, job: Job, exact: Setup) -> dict[str, Setup]:
@@ -95,7 +97,11 @@ def print_front(leeway: Path, workloads: Workloads, job: Job, seconds: float) ->
     known, unseen = workloads.tuning_and_test_images(job.model)
     config = workloads.cache / f"{job.model}.txt"
     tuning = tune(leeway, workloads, job, known, config, f"--report={config.with_suffix('.html')}")
-    subprocess.run([leeway, "front", config, "--svg", config.with_suffix(".svg")], capture_output=True, check=True)
+    subprocess.run(
+        [leeway, "front", config, "--svg", config.with_suffix(".svg")],
+        capture_output=True,
+        check=True,
+    )
     batches = batches_of(unseen.pixels[:256], job.batch)
     exact = Setup("leeway", str(workloads.model(job.model)), batches[0].shape, 1)
     peers = {name: create(setup) for name, setup in peers_for(workloads, job, exact).items()}
@@ -116,8 +122,17 @@ def print_front(leeway: Path, workloads: Workloads, job: Job, seconds: float) ->
         ]
         for point in tuning.points[1:]
     ]
-    title = f"{job.model}, {job.batch}: tuned in {tuning.seconds:.0f} s and {tuning.peak_mib:.0f} MiB"
-    header = ("Config", "Stated loss", "Upper end", "Unseen loss", "Stated speedup", "Fresh speedup")
+    title = (
+        f"{job.model}, {job.batch}: tuned in {tuning.seconds:.0f} s and {tuning.peak_mib:.0f} MiB"
+    )
+    header = (
+        "Config",
+        "Stated loss",
+        "Upper end",
+        "Unseen loss",
+        "Stated speedup",
+        "Fresh speedup",
+    )
     print_table(title, (*header, "Against the faster int8 peer"), rows)
 
 

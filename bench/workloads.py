@@ -65,7 +65,13 @@ def quantise_statically(model: Path, to: Path, feeds: list[dict[str, Any]], **op
     logging.disable(logging.WARNING)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(
-        model, to, Reader(), per_channel=True, reduce_range=True, activation_type=unsigned, **options
+        model,
+        to,
+        Reader(),
+        per_channel=True,
+        reduce_range=True,
+        activation_type=unsigned,
+        **options,
     )
 
 
@@ -128,7 +134,9 @@ class Workloads:
         elif model not in IMAGENET_MODELS:
             pixels, labels = (np.load(self.data / "cifar10" / f"tune_{part}.npy") for part in "xy")
             return replace(test, pixels=pixels, labels=labels), test
-        known, unseen = (Images(test.pixels[i::2], test.labels[i::2], test.calibration) for i in (0, 1))
+        known, unseen = (
+            Images(test.pixels[i::2], test.labels[i::2], test.calibration) for i in (0, 1)
+        )
         return known, unseen
 
     def resized(self, width: int, height: int, count: int = 2 * DETECTOR_PICTURES) -> Floats:

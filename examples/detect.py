@@ -41,8 +41,24 @@ def draw(frame: Image.Image, result: leeway.Outputs, to_frame: leeway.FrameMappi
 
 
 def main(model: str, source: str, output: str, configs: str = "", deadline_ms: str = "0") -> None:
-    session = leeway.InferenceSession(model, configs or None, frames=FRAMES, sequence=True, deadline_ms=float(deadline_ms))
-    command = ["ffmpeg", "-v", "error", "-n", "-f", "image2pipe", "-c:v", "ppm", "-i", "-", "-q:v", "3", output]
+    session = leeway.InferenceSession(
+        model, configs or None, frames=FRAMES, sequence=True, deadline_ms=float(deadline_ms)
+    )
+    command = [
+        "ffmpeg",
+        "-v",
+        "error",
+        "-n",
+        "-f",
+        "image2pipe",
+        "-c:v",
+        "ppm",
+        "-i",
+        "-",
+        "-q:v",
+        "3",
+        output,
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
         assert encoder.stdin
         for frame in camera(source):

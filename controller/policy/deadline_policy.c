@@ -143,7 +143,9 @@ void lw_deadline_policy_start_batch(lw_deadline_policy *policy)
 /* Only the last round's overrun needs a margin: an earlier one is answered by the next decision. */
 static double time_needed(const lw_deadline_policy *policy, size_t candidate, const lw_progress *at)
 {
-    const double samples = (double)at->samples_left * (1 + drift_margin) +
+    /* Each frame has other tiles, so its time is less certain than past errors show. */
+    const double margin = drift_margin + (at->frame_works ? 0.08 : 0);
+    const double samples = (double)at->samples_left * (1 + margin) +
                            (double)LW_MIN(at->round, at->samples_left) * policy->overrun;
     const double seconds = policy->candidates[candidate].seconds;
     const bool may_stall =

@@ -20,7 +20,12 @@ class Box(NamedTuple):
 
 
 def find_boxes(
-    outputs: Sequence[ArrayLike], layout: str, size: tuple[int, int], *, min_score: float = 0.3, sample: int = 0
+    outputs: Sequence[ArrayLike],
+    layout: str,
+    size: tuple[int, int],
+    *,
+    min_score: float = 0.3,
+    sample: int = 0,
 ) -> list[Box]:
     """One sample's boxes after suppression, by falling score.
 
@@ -31,4 +36,7 @@ def find_boxes(
     """
     arrays = [plain(output) for output in outputs[:2]]
     sides = count("width", size[0]), count("height", size[1])
-    return [Box(*box) for box in _core.find_boxes(layout, arrays, count("sample", sample), sides, min_score)]
+    return [
+        Box(*box)
+        for box in _core.find_boxes(layout, arrays, count("sample", sample), sides, min_score)
+    ]

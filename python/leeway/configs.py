@@ -37,7 +37,9 @@ class Configs:
     def _take(self, handle: _core.Configs) -> Configs:
         self._handle = handle
         self.method, points, self._fronts = _core.describe_configs(handle)
-        self.points = [Point(*p[:5], None if math.isnan(p[5][0]) else p[5], p[6], tuple(p[7])) for p in points]
+        self.points = [
+            Point(*p[:5], None if math.isnan(p[5][0]) else p[5], p[6], tuple(p[7])) for p in points
+        ]
         return self
 
     def front(self, kind: str = "speedup") -> list[Point]:

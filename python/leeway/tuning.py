@@ -86,7 +86,9 @@ def tune(
     KeyboardInterrupt, ends the search, and is raised once the best front so far is written. Such a
     partial front replaces no file: if `path` exists, ".partial" is added before the extension.
     """
-    siblings = [as_model(each) for each in ([also] if isinstance(also, (str, os.PathLike, Model)) else also)]
+    siblings = [
+        as_model(each) for each in ([also] if isinstance(also, (str, os.PathLike, Model)) else also)
+    ]
     sizes = count("batch", batch), count("threads", threads)
     search = max_loss, comma_separated(knobs), time_limit, [s._handle for s in siblings], resume
     options = measure, sequence, *sizes, seed, progress, *search
@@ -114,5 +116,12 @@ def profile(
     options = measure, sequence, count("batch", batch), count("threads", threads), 0, progress
     no_search: tuple[Any, ...] = 0, None, 0, [], False
     return _measure(
-        as_model(model), as_configs(configs), path, samples, fixed or {}, labels, *options, *no_search
+        as_model(model),
+        as_configs(configs),
+        path,
+        samples,
+        fixed or {},
+        labels,
+        *options,
+        *no_search,
     )

@@ -175,8 +175,11 @@ lw_error lw_evaluator_describe(const lw_evaluator *evaluator)
         const bool has_labels = o == evaluator->setup.outputs && evaluator->setup.options->labels;
         count += o->measure->compare != NULL;
         if (o->measure->compare && count <= most_listed)
-            lw_error_append(&list, "%s%s", count > 1 ? ", " : "",
-                            has_labels ? o->measure->with_labels : o->measure->description);
+            lw_error_append(&list, "%s%s%s", count > 1 ? ", " : "",
+                            has_labels ? o->measure->with_labels : o->measure->description,
+                            o->measure == &lw_by_boxes && o->are_frames && !has_labels
+                                ? " (rare classes weigh less)"
+                                : "");
     }
     lw_error line;
     lw_error_set(&line, "%s%s%s", count > 1 ? "the worst of " : "", list.message,

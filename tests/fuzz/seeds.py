@@ -291,10 +291,12 @@ def write_models_and_configs():
     hpvm = ["conv perf 121 relu fp16 1", "conv samp 236", "group_conv fp16 1", "mul fp16 1"]
     write("configs/plain", "2000\n" + exact + block("fast 2 1.5 88 2", hpvm))
     own = ["conv int16 0 relu fp32 1", "conv int8 0 keep 50", "group_conv int16 0", "mul int8 0"]
-    small = block("small 3 3 80 10", own, "input-size 6 6 crop 90\nloss-interval 9 11\n")
+    small = block("small 3 3 80 10", own, "input-size 6 6 crop 90\nloss-interval 9 11\nreuse 3 1\n")
     skipped = block("short 2 2 85 5", ["conv promise 3 relu fp32 1", "conv skip 1", *EXACT[2:]])
     write("configs/own", "leeway-config 1\n" + exact + small + skipped)
-    other = block("other 2 2 85 5", ["conv levels 102400 relu fp32 1", *EXACT[1:]], "sibling net%2Eonnx\n")
+    other = block(
+        "other 2 2 85 5", ["conv levels 102400 relu fp32 1", *EXACT[1:]], "sibling net%2Eonnx\n"
+    )
     write("configs/sibling", "leeway-config 1\n" + exact + other)
 
     refit = block("refit 2 2 89 1", [EXACT[0], "conv keep 50 refit 1", *EXACT[2:]])
@@ -354,7 +356,10 @@ def write_texts():
     write("labels/wide", 'sep=;\n;label;id;note\n0;cat;a;"x ""y""\nz"\n1;1;b/c;\n')
     write("labels/blanks", "# a list\n1 a.jpg\ncat\tc.png\n")
     write("labels/indexed", "0,a,1,train\n1,c,0,test\n")
-    images = [{"id": 1, "file_name": "a.jpg", "width": 9, "height": 8}, {"id": "c", "file_name": "c.png"}]
+    images = [
+        {"id": 1, "file_name": "a.jpg", "width": 9, "height": 8},
+        {"id": "c", "file_name": "c.png"},
+    ]
     box = {"image_id": 1, "category_id": 3, "bbox": [1, 2, 3, 4.5], "iscrowd": 0}
     coco = {"images": images, "categories": [{"id": 3, "name": "cat"}], "annotations": [box]}
     write("coco/0", json.dumps(coco))

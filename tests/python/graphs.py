@@ -53,7 +53,10 @@ class Graph:
             self.nodes, "test", inputs, list(map(port, outputs)), self.constants
         )
         domains = {node.domain for node in self.nodes} & {"com.microsoft"}
-        opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(d, 1) for d in domains)]
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            *(helper.make_opsetid(d, 1) for d in domains),
+        ]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
         return model if self.types is None else onnx.shape_inference.infer_shapes(model)
 

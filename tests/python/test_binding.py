@@ -309,7 +309,9 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(tmp_path, monkeypatch):
         session.run(None, {"image": IMAGES[:1]})
         session.save_timings("timings.txt")
         metrics = session.metrics()
-        leeway.tune(demo.MODEL, IMAGES[:60], "tuned.txt", max_loss=5.5, measure="top1", time_limit=1)
+        leeway.tune(
+            demo.MODEL, IMAGES[:60], "tuned.txt", max_loss=5.5, measure="top1", time_limit=1
+        )
     finally:
         locale.setlocale(locale.LC_NUMERIC, usual)
     for text in (metrics, Path("timings.txt").read_text(), Path("tuned.txt").read_text()):

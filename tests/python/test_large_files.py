@@ -42,7 +42,7 @@ def test_weights_in_a_file_give_the_same_results(leeway, dtype, tolerance, exter
     leeway("run", path, "-ix.npy", "-cc.txt")
 
 
-def test_a_file_that_is_written_over_gives_an_error_and_no_other_weights(leeway):  # noqa: ARG001
+def test_a_file_that_is_written_over_gives_an_error_and_no_other_weights(leeway):
     path, x = large_model()
     model = package.Model(path)
     session = package.InferenceSession(model)
@@ -54,7 +54,7 @@ def test_a_file_that_is_written_over_gives_an_error_and_no_other_weights(leeway)
         package.InferenceSession(model).run(None, {"x": x})
 
 
-def test_a_file_that_is_deleted_does_no_harm(leeway):  # noqa: ARG001
+def test_a_file_that_is_deleted_does_no_harm(leeway):
     path, x = large_model()
     before = package.InferenceSession(path).run(None, {"x": x})[0]
     model = package.Model(path)
@@ -62,7 +62,7 @@ def test_a_file_that_is_deleted_does_no_harm(leeway):  # noqa: ARG001
     np.testing.assert_array_equal(package.InferenceSession(model).run(None, {"x": x})[0], before)
 
 
-def test_weights_are_held_once(leeway):  # noqa: ARG001
+def test_weights_are_held_once(leeway):
     path, x = large_model(layers=16)
     np.save("x.npy", x)
     command = ["time", "-f%M", os.environ["LEEWAY_COMMAND"], "run", path, "-ix.npy"]

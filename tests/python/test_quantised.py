@@ -5,7 +5,6 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
@@ -114,7 +113,9 @@ def test_a_quantised_file_can_be_tuned_and_holds_a_deadline(leeway):
     quantised = quantise(model, x)
     np.save("x.npy", np.random.default_rng(0).uniform(-1, 1, (96, 3, 40, 40)).astype(np.float32))
     flags = quantised, "--input=x.npy", "--batch=8"
-    leeway("tune", *flags, "--measure=error", "--max-loss=50", "--time-limit=3s", "-o", "configs.txt")
+    leeway(
+        "tune", *flags, "--measure=error", "--max-loss=50", "--time-limit=3s", "-o", "configs.txt"
+    )
     done = leeway("run", *flags, "--config=configs.txt", "--deadline=0.8x", "--json")
     assert json.loads(done.stdout)["samples"] == 96
 

@@ -23,7 +23,9 @@ def save_network(path, width, classes=6):
     dense = g.floats(16 * 36, classes)
     if width:
         wide = g.op("Relu", g.op("Conv", y, g.floats(width, 16, 5, 5), pads=[2] * 4))
-        y = g.op("Max", y, g.op("Conv", wide, g.floats(16, width, 5, 5) / np.float32(1e5), pads=[2] * 4))
+        y = g.op(
+            "Max", y, g.op("Conv", wide, g.floats(16, width, 5, 5) / np.float32(1e5), pads=[2] * 4)
+        )
     onnx.save(g.model(g.op("Gemm", g.op("Flatten", y), dense)), path)
 
 
@@ -36,7 +38,9 @@ def tuned(leeway, monkeypatch):
     save_network(SMALL, 0)
     np.save("x.npy", Graph().floats(60, 8, 8, 8))
     flags = ["--measure=cosine", "--max-loss=1", "--knobs=integers", "--time-limit=5", "-b4", "-t1"]
-    done = leeway("tune", "models/big.onnx", "--also", SMALL, "-ix.npy", *flags, "-ofronts/c.txt", "--json")
+    done = leeway(
+        "tune", "models/big.onnx", "--also", SMALL, "-ix.npy", *flags, "-ofronts/c.txt", "--json"
+    )
     return json.loads(done.stdout)["configs"]
 
 

@@ -16,7 +16,16 @@ from graphs import Graph
 EXACT = "1 cpu conv fp32 1\n2 cpu conv fp32 1\n3 cpu mul fp32 1\n"
 ROUGH = EXACT.replace("fp32 1", "perf 121", 1)
 BLOCKS = f"+++++\nexact 1 1 90 0\n{EXACT}-----\n+++++\nrough 2 1 89 1\n{ROUGH}-----\n"
-PROFILE = ["profile", "model.onnx", "--measure=error", "-ix.npy", "-b4", "-t1", "-cc.txt", "-oc.txt"]
+PROFILE = [
+    "profile",
+    "model.onnx",
+    "--measure=error",
+    "-ix.npy",
+    "-b4",
+    "-t1",
+    "-cc.txt",
+    "-oc.txt",
+]
 
 
 @pytest.fixture
@@ -156,7 +165,16 @@ def test_any_other_model_is_refused(leeway, model):
 @pytest.mark.parametrize("knobs", ["integers", "hpvm"])
 def test_tune_ties_its_file_and_profile_ties_it_anew(leeway, model, knobs):
     flags = ["model.onnx", "-ix.npy", "-b4", "-t1"]
-    leeway("tune", *flags, "--measure=error", "--max-loss=0", "--time-limit=0.5", "--knobs", knobs, "-oc.txt")
+    leeway(
+        "tune",
+        *flags,
+        "--measure=error",
+        "--max-loss=0",
+        "--time-limit=0.5",
+        "--knobs",
+        knobs,
+        "-oc.txt",
+    )
     Path("c.txt").write_text(
         re.sub("(model-fingerprint.*)", r"\1 # mine", Path("c.txt").read_text())
     )

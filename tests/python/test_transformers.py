@@ -185,7 +185,7 @@ def test_outlier_channels_do_not_ruin_int8(leeway):
 
 
 @pytest.fixture(params=[False, True], ids=["three layers", "one layer for q, k and v"])
-def vit(request, leeway):  # noqa: ARG001 (it changes the folder)
+def vit(request, leeway):
     return Vit(request.param)
 
 
@@ -215,7 +215,9 @@ def test_a_classifiers_last_block_computes_one_token(leeway, vit):
 def test_dropped_heads_are_not_computed(leeway, vit, merged):
     for (qkv, out, *_), dropped in zip(vit.blocks, [(0, 1), (1, 3), (0, 2)], strict=True):
         out.reshape(HEADS, -1)[list(dropped)] = 0
-        qkv.reshape(WIDTH, 3, HEADS, SIZE)[:, 1, list(dropped)] = 0  # nor do their keys match tokens
+        qkv.reshape(WIDTH, 3, HEADS, SIZE)[:, 1, list(dropped)] = (
+            0  # nor do their keys match tokens
+        )
     vit.write(classifies=False)
     write_config(*with_knob(vit, f"heads 50 merge {merged}"))
     x = vit.floats(2, 3, 24, 24)

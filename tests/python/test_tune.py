@@ -86,7 +86,9 @@ def interrupt_tuning(samples, number, records=1):
     """The signal comes once the journal has so many results."""
     command = [os.environ["LEEWAY_COMMAND"], "tune", MODEL, *samples, "--max-loss=5", "-oc.txt"]
     journal = Path("c.txt.resume")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as job:
         while not journal.exists() or journal.read_text().count("\n") <= records:
             assert job.poll() is None
             time.sleep(0.01)
@@ -114,7 +116,15 @@ def test_a_killed_tuning_resumes_without_measuring_anything_twice(leeway, sample
 
 
 def test_only_an_unfinished_tuning_leaves_its_journal(leeway, samples):
-    flags = ["tune", MODEL, *samples, "--samples=40", "--max-loss=50", "--knobs=integers", "-oc.txt"]
+    flags = [
+        "tune",
+        MODEL,
+        *samples,
+        "--samples=40",
+        "--max-loss=50",
+        "--knobs=integers",
+        "-oc.txt",
+    ]
     assert "nothing to resume" in leeway(*flags, "--resume").stderr
     assert not Path("c.txt.resume").exists()
     Path("c.txt.resume").write_text("my own notes")
@@ -125,7 +135,9 @@ def test_only_an_unfinished_tuning_leaves_its_journal(leeway, samples):
 def test_it_says_when_it_was_starved(leeway, samples):
     cpu = str(min(os.sched_getaffinity(0)))
     command = ["taskset", "-c", cpu, os.environ["LEEWAY_COMMAND"], "tune", MODEL, *samples]
-    rivals = [subprocess.Popen(["taskset", "-c", cpu, "sh", "-c", "while :; do :; done"]) for _ in "ab"]
+    rivals = [
+        subprocess.Popen(["taskset", "-c", cpu, "sh", "-c", "while :; do :; done"]) for _ in "ab"
+    ]
     try:
         flags = ["--max-loss=5", "--time-limit=5", "-oc.txt"]
         done = subprocess.run([*command, *flags], capture_output=True, text=True, check=True)
@@ -155,7 +167,14 @@ def test_a_copy_of_a_replaced_config_keeps_its_weights(leeway, samples):
     profile = ["profile", *samples, "--samples=8", "-oc.txt", "-c"]
     small = ROOT / "tests" / "fixtures" / "0.1.0"
     leeway(
-        "profile", small / "model.onnx", "-i", small / "x.npy", "-c", small / "tuned.txt", "-oc.txt", "--measure=top1"
+        "profile",
+        small / "model.onnx",
+        "-i",
+        small / "x.npy",
+        "-c",
+        small / "tuned.txt",
+        "-oc.txt",
+        "--measure=top1",
     )
     Path("old.txt").write_text(Path("c.txt").read_text())
     Path("fashion.safetensors").symlink_to(ROOT / "configs" / "fashion.safetensors")

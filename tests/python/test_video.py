@@ -28,14 +28,24 @@ def on_cpu(leeway, monkeypatch):
 
 def conv(g, x, filters, channels, size, stride=1, **attributes):
     weights = g.floats(filters, channels, size, size) * np.float32(2 / size / channels**0.5)
-    return g.op("Conv", x, weights, g.floats(filters) / 4, pads=[size // 2] * 4, strides=[stride] * 2, **attributes)
+    return g.op(
+        "Conv",
+        x,
+        weights,
+        g.floats(filters) / 4,
+        pads=[size // 2] * 4,
+        strides=[stride] * 2,
+        **attributes,
+    )
 
 
 def pyramid(g, x="x"):
     """Strides, Winograd, depthwise, residuals, pools, a split, an upsampling and concats."""
     fine = g.op("Relu", conv(g, x, 32, 3, 3, 2))
     fine = g.op("Relu", g.op("Add", conv(g, fine, 32, 32, 3), fine))
-    coarse = g.op("MaxPool", conv(g, fine, 32, 32, 1), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    coarse = g.op(
+        "MaxPool", conv(g, fine, 32, 32, 1), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4
+    )
     left, right = g.op("Split", coarse, [16, 16], axis=1, outputs=2)
     right = conv(g, g.op("Tanh", conv(g, right, 16, 1, 3, group=16)), 16, 16, 1)
     coarse = g.op("Concat", left, g.op("Mul", right, left), axis=1)
@@ -51,7 +61,11 @@ def save_pyramid():
 def write_configs(*blocks):
     """Each block is a name, a loss, a precision and further lines."""
     nodes = onnx.load("model.onnx").graph.node
-    kinds = [{"Conv": "conv"}.get(n.op_type, "mul") for n in nodes if n.op_type in ("Conv", "Gemm", "MatMul")]
+    kinds = [
+        {"Conv": "conv"}.get(n.op_type, "mul")
+        for n in nodes
+        if n.op_type in ("Conv", "Gemm", "MatMul")
+    ]
     text = "leeway-config 1\n"
     for i, (name, loss, precision, lines) in enumerate([("exact", 0, "fp32", ""), *blocks]):
         ops = "".join(f"{k} cpu {kind} {precision} 0\n" for k, kind in enumerate(kinds, 1))
@@ -61,7 +75,9 @@ def write_configs(*blocks):
 
 
 def reusing(line, precision="fp32", **options):
-    session = binding.InferenceSession("model.onnx", write_configs(("r", 1, precision, line)), sequence=True, **options)
+    session = binding.InferenceSession(
+        "model.onnx", write_configs(("r", 1, precision, line)), sequence=True, **options
+    )
     session.use("r")
     return session
 
@@ -82,12 +98,21 @@ def assert_dense(outputs, frame, tolerance=1e-4):
         assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max() + 1e-6
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("int16", 3e-3), ("int8", 0.06)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-4), ("int16", 3e-3), ("int8", 0.06)]
+)
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_margin_over_the_receptive_field_gives_the_dense_outputs(precision, tolerance, threads):
     save_pyramid()
     session, still = reusing("reuse 0 1", precision, threads=threads), scene()
-    places = [(0, 0), (HEIGHT - 6, WIDTH - 6), (70, 93), (15, WIDTH - 6), (HEIGHT - 6, 31), (77, 99)]
+    places = [
+        (0, 0),
+        (HEIGHT - 6, WIDTH - 6),
+        (70, 93),
+        (15, WIDTH - 6),
+        (HEIGHT - 6, 31),
+        (77, 99),
+    ]
     for number, place in enumerate(places):
         result = session.run(None, frame := with_object(still, *place))
         assert_dense(result, frame, tolerance)
@@ -101,8 +126,21 @@ class WideNetwork(RandomNetwork):
         Graph.__init__(self, seed=seed)
         self.inputs = {"x": [1, 3, self.between(150, 200), self.between(150, 200)]}
         self.tensors = [conv(self, "x", 8, 3, 3, 2)]
-        local = [self.layer_conv, self.layer_residual, self.layer_pool, self.layer_norm, self.layer_gate]
-        others = [self.layer_arithmetic, self.layer_pad, self.layer_slice, self.layer_concat, self.layer_along_axes, self.turn]
+        local = [
+            self.layer_conv,
+            self.layer_residual,
+            self.layer_pool,
+            self.layer_norm,
+            self.layer_gate,
+        ]
+        others = [
+            self.layer_arithmetic,
+            self.layer_pad,
+            self.layer_slice,
+            self.layer_concat,
+            self.layer_along_axes,
+            self.turn,
+        ]
         for _ in range(self.between(3, 6)):
             x = self.tensors[-1]
             self.tensors.append(self.pick(local * 2 + others)(x, self.sizes(x)))
@@ -126,12 +164,20 @@ def test_random_networks_give_the_dense_outputs(seed):
 def test_a_small_object_is_found_in_its_first_frame(dtype):
     """The model takes its channels last, and has sides that are no multiple of a tile's."""
     g = Graph(x=[1, 141, 203, 3])
-    g.save(conv(g, g.op("Relu", conv(g, g.op("Transpose", "x", perm=[0, 3, 1, 2]), 8, 3, 3, 2)), 4, 8, 3))
+    g.save(
+        conv(
+            g, g.op("Relu", conv(g, g.op("Transpose", "x", perm=[0, 3, 1, 2]), 8, 3, 3, 2)), 4, 8, 3
+        )
+    )
     session = binding.InferenceSession("model.onnx", sequence=True)
     frame = (200 * scene(shape=(141, 203, 3))).astype(dtype)
     for _ in range(5):
         report = session.run(None, frame).report
-    assert (report.config, report.changed_share, np.isnan(report.expected_loss)) == ("reuse", 0, True)
+    assert (report.config, report.changed_share, np.isnan(report.expected_loss)) == (
+        "reuse",
+        0,
+        True,
+    )
     frame[0, 139:, 201:] = 255
     result = session.run(None, frame)
     assert_dense(result, frame.astype(np.float32))
@@ -142,7 +188,9 @@ def test_a_small_object_is_found_in_its_first_frame(dtype):
 def test_nothing_is_reused_without_the_flag():
     save_pyramid()
     with pytest.warns(binding.LeewayWarning, match="slower than stated"):
-        session = binding.InferenceSession("model.onnx", write_configs(("r", 1, "fp32", "reuse 200 0")))
+        session = binding.InferenceSession(
+            "model.onnx", write_configs(("r", 1, "fp32", "reuse 200 0"))
+        )
     session.use("r")
     for frame in (scene(), with_object(scene(), 50, 50)):
         result = session.run(None, frame)
@@ -176,7 +224,10 @@ def test_every_tile_is_refreshed_so_a_change_below_the_threshold_arrives():
 
 def test_noise_and_slow_light_are_no_change_but_a_cut_is():
     save_pyramid()
-    session, random = binding.InferenceSession("model.onnx", sequence=True), np.random.default_rng(0)
+    session, random = (
+        binding.InferenceSession("model.onnx", sequence=True),
+        np.random.default_rng(0),
+    )
     shares = []
     for number in range(130):
         frame = 200 * scene() + number / 20 + random.normal(0, 3, scene().shape).astype(np.float32)
@@ -193,7 +244,9 @@ def test_streams_keep_apart_and_can_be_reset():
     session = reusing("reuse 0 1", streams=2)
     for number in range(4):
         for stream in (0, 1):
-            result = session.run(None, frame := with_object(scene(stream), 30 * number, 40), stream=stream)
+            result = session.run(
+                None, frame := with_object(scene(stream), 30 * number, 40), stream=stream
+            )
             assert_dense(result, frame)
             assert (result.report.recomputed_share == 1) == (number == 0)
     session.reset(1)
@@ -207,7 +260,12 @@ def test_a_stream_starts_afresh_when_its_frames_change_size():
     g = Graph(x=["N", 3, "H", "W"])
     g.save(*pyramid(g))
     session = reusing("reuse 0 1")
-    for shape, is_whole in (((3, 160, 208), True), ((3, 208, 160), True), ((3, 208, 160), False), ((3, 160, 208), True)):
+    for shape, is_whole in (
+        ((3, 160, 208), True),
+        ((3, 208, 160), True),
+        ((3, 208, 160), False),
+        ((3, 160, 208), True),
+    ):
         result = session.run(None, frame := scene(shape=shape))
         assert_dense(result, frame)
         assert (result.report.recomputed_share == 1) == is_whole
@@ -228,7 +286,9 @@ def test_a_switch_of_config_goes_on_from_the_kept_tiles():
 
 def test_a_late_frame_leaves_tiles_to_later_ones_unless_the_loss_is_limited():
     save_pyramid()
-    session = binding.InferenceSession("model.onnx", write_configs(("r", 1, "fp32", "reuse 3 1")), sequence=True)
+    session = binding.InferenceSession(
+        "model.onnx", write_configs(("r", 1, "fp32", "reuse 3 1")), sequence=True
+    )
     session.run(None, scene())
     session.set_deadline(1e-6)
     report = session.run(None, scene(1)).report
@@ -253,7 +313,9 @@ def test_a_model_whose_outputs_depend_on_the_data_reuses_its_first_part():
 
 
 def moving_frames(count):
-    return np.concatenate([with_object(scene(), 70, 2 * number % 190, 12) for number in range(count)])
+    return np.concatenate(
+        [with_object(scene(), 70, 2 * number % 190, 12) for number in range(count)]
+    )
 
 
 def test_tuning_on_a_sequence(leeway):
@@ -261,7 +323,9 @@ def test_tuning_on_a_sequence(leeway):
     np.save("x.npy", moving_frames(60))
     job = "model.onnx", "-ix.npy", "-t1"
     flags = "--measure=error", "--json", "-oc.txt"
-    done = leeway("tune", *job, *flags, "--sequence", "--knobs=reuse", "--max-loss=3", "--time-limit=10")
+    done = leeway(
+        "tune", *job, *flags, "--sequence", "--knobs=reuse", "--max-loss=3", "--time-limit=10"
+    )
     result = json.loads(done.stdout)
     assert "consecutive frames" in result["method"]
     best = result["configs"][-1]
@@ -270,14 +334,23 @@ def test_tuning_on_a_sequence(leeway):
     leeway("profile", *job, *flags, "--sequence", "-cc.txt")
     leeway("run", *job, "--sequence", "-cc.txt", "--use", best["name"], "--log=log", "--per-op")
     lines = [json.loads(line) for line in Path("log").read_text().splitlines()]
-    assert 0 < lines[-1]["changed_share"] < lines[-1]["recomputed_share"] < lines[0]["recomputed_share"]
+    assert (
+        0
+        < lines[-1]["changed_share"]
+        < lines[-1]["recomputed_share"]
+        < lines[0]["recomputed_share"]
+    )
     assert 0 < lines[-1]["oldest_tile_age"] < 60
 
 
 def write_video(frames, path):
     height, width = frames.shape[1:3]
     raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}", "-i", "-"]
-    subprocess.run(["ffmpeg", "-v", "error", *raw, "-c:v", "png", f"file:{path}"], input=frames.tobytes(), check=True)
+    subprocess.run(
+        ["ffmpeg", "-v", "error", *raw, "-c:v", "png", f"file:{path}"],
+        input=frames.tobytes(),
+        check=True,
+    )
 
 
 @needs_ffmpeg
@@ -289,12 +362,25 @@ def test_a_video_file_gives_its_frames(leeway):
     leeway("run", "model.onnx", "--input=./-a: clip.avi", "--sequence", "-ovideo.npy")
     leeway("run", "model.onnx", "-ix.npy", "--sequence", "-oarray.npy")
     np.testing.assert_allclose(np.load("video.npy"), np.load("array.npy"), atol=1e-2)
-    tune = "tune", "model.onnx", "--input=./-a: clip.avi", "--measure=error", "--max-loss=1", "-oc.txt"
+    tune = (
+        "tune",
+        "model.onnx",
+        "--input=./-a: clip.avi",
+        "--measure=error",
+        "--max-loss=1",
+        "-oc.txt",
+    )
     assert "give --sequence" in leeway(*tune, status=1).stderr
     assert "consecutive frames" in leeway(*tune, "--sequence", "--time-limit=1").stdout
     Path("broken.mp4").write_text("no video")
-    assert "broken.mp4: ffmpeg could not decode" in leeway("run", "model.onnx", "-ibroken.mp4", status=1).stderr
-    assert "needs the program ffmpeg" in leeway("run", "model.onnx", "-ibroken.mp4", status=1, PATH="/nonexistent").stderr
+    assert (
+        "broken.mp4: ffmpeg could not decode"
+        in leeway("run", "model.onnx", "-ibroken.mp4", status=1).stderr
+    )
+    assert (
+        "needs the program ffmpeg"
+        in leeway("run", "model.onnx", "-ibroken.mp4", status=1, PATH="/nonexistent").stderr
+    )
 
 
 @needs_ffmpeg
@@ -307,7 +393,10 @@ def test_a_detector_finds_what_enters_a_still_scene(leeway):
     frames[3, 300:524, 500:724] = Image.open(pictures[5]).convert("RGB")
     write_video(frames, "clip.avi")
     flags = "run", YOLOX, "-iclip.avi", "--fit=letterbox", "--bgr", "--boxes=yolox"
-    dense, sparse = ([json.loads(line) for line in leeway(*flags, *more).stdout.splitlines()] for more in ([], ["--sequence"]))
+    dense, sparse = (
+        [json.loads(line) for line in leeway(*flags, *more).stdout.splitlines()]
+        for more in ([], ["--sequence"])
+    )
     assert [len(line["boxes"]) > 0 for line in sparse[:4]] == [False, False, False, True]
     a, b = dense[3]["boxes"][0], sparse[3]["boxes"][0]
     assert a["class"] == b["class"]

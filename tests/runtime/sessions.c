@@ -170,6 +170,45 @@ static void switching_to_a_sibling_allocates_nothing(void **state)
     lw_config_destroy(pair);
 }
 
+/* A still scene with a flickering pixel, and now and then a cut, a reset or no time. */
+static void a_long_sequence_allocates_nothing(void **state)
+{
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    const size_t frames = 3000;
+#else
+    const size_t frames = 100000;
+#endif
+    const char *text = "leeway-config 1\n" BLOCK("whole 1 1 92 0", "keep 10")
+        BLOCK("tiles 2 1 91 1\nreuse 3 0", "keep 10");
+    lw_config_file *pair = NULL;
+    assert_ok(lw_config_load(write_scratch_text("reuse.txt", text), &pair, &last_error));
+    lw_session_options options = usual_options();
+    options.configs = pair;
+    options.batch = 1;
+    options.threads = 1;
+    options.sequence = true;
+    lw_session *session = create(options);
+    assert_ok(lw_session_set_deadline(session, 1e9, &last_error));
+    uint8_t pixels[28 * 28] = {UINT8_MAX};
+    const lw_tensor frame = {LW_U8, LW_SHAPE(1, 1, 28, 28), pixels};
+    const size_t before = allocation_count();
+    size_t partial = 0;
+    for (size_t i = 0; i < frames; i++) {
+        memset(pixels + 1, (int)(i / 500 * 50), i % 7 == 0 ? 3 : sizeof pixels - 1);
+        if (i % 999 == 0)
+            assert_ok(lw_session_reset_stream(session, 0, &last_error));
+        assert_ok(lw_session_set_deadline(session, i % 100 ? 1e-6 : 1e9, &last_error));
+        assert_ok(lw_session_run(session, &frame, 1, &last_error));
+        assert_in_range(lw_session_report(session)->oldest_tile_age, 0, LW_REFRESH_FRAMES - 1);
+        partial += lw_session_report(session)->recomputed_share < 1;
+    }
+    assert_int_equal(allocation_count(), before);
+    assert_in_range(partial, frames / 2, frames - 1);
+    lw_session_destroy(session);
+    lw_config_destroy(pair);
+}
+
 static float lead_of(const float *scores)
 {
     float sorted[2] = {-FLT_MAX, -FLT_MAX};
@@ -287,6 +326,7 @@ int main(void)
         cmocka_unit_test(a_hopeless_deadline_is_missed_within_the_allowed_loss),
         cmocka_unit_test(batches_and_switches_allocate_nothing),
         cmocka_unit_test(switching_to_a_sibling_allocates_nothing),
+        cmocka_unit_test(a_long_sequence_allocates_nothing),
         cmocka_unit_test(refine_redoes_the_least_confident),
         cmocka_unit_test(wrong_calls_leave_the_session_usable),
         cmocka_unit_test(options_from_older_headers_get_defaults),

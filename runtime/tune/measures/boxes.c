@@ -185,8 +185,12 @@ static double precision_of(const boxes *b, lw_sample_range range, const float *w
              p->label_count && label < p->labels + p->label_count; label++)
             b->positives[label->class] += label->is_crowd ? 0 : weights[i];
     }
-    return lw_mean_average_precision(b->sorted[side], b->sorted_counts[side], b->positives,
-                                     b->classes, weights, range.first);
+    /* A scene has few classes, so a false box that flickers past the score would rule the mean. */
+    const bool weighs_classes = b->output->are_frames && !b->has_labels;
+    const lw_class_counts classes = {b->positives, b->classes,
+                                     weighs_classes ? (double)range.count : 1};
+    return lw_mean_average_precision(b->sorted[side], b->sorted_counts[side], classes, weights,
+                                     range.first);
 }
 
 static double accuracy(lw_evaluated_output *o, lw_sample_range range)

@@ -84,20 +84,22 @@ static double average_precision(const lw_judged *first, const lw_judged *end, do
     return sum / RECALLS;
 }
 
-double lw_mean_average_precision(const lw_judged *all, size_t count, const double *positives,
-                                 size_t classes, const float *weights, size_t first_sample)
+double lw_mean_average_precision(const lw_judged *all, size_t count, lw_class_counts classes,
+                                 const float *weights, size_t first_sample)
 {
     double sum = 0;
     double present = 0;
     const lw_judged *end = all;
-    for (size_t class = 0; class < classes; class ++) {
+    for (size_t class = 0; class < classes.count; class ++) {
         const lw_judged *first = end;
         while (end < all + count && end->class == class)
             end++;
-        present += positives[class] > 0;
-        for (int threshold = 0; positives[class] > 0 && threshold < THRESHOLDS; threshold++)
+        const double positives = classes.positives[class];
+        const double share = fmin(positives / classes.fully_from, 1);
+        present += share;
+        for (int threshold = 0; positives > 0 && threshold < THRESHOLDS; threshold++)
             sum +=
-                average_precision(first, end, positives[class], weights, first_sample, threshold);
+                share * average_precision(first, end, positives, weights, first_sample, threshold);
     }
     return present > 0 ? sum / (present * THRESHOLDS) : 0;
 }

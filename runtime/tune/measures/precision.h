@@ -17,11 +17,15 @@ void lw_judge(const lw_detection *found, size_t count, const lw_detection *label
 
 void lw_sort_judged(lw_judged *all, size_t count);
 
-/*
- * mAP50-95 of the sorted detections. `positives` has each class's number of labels, and `weights`
- * how often each sample counts, from `first_sample` on.
+typedef struct lw_class_counts {
+    const double *positives; /* each class's number of labels */
+    size_t count;
+    double fully_from; /* a class with fewer labels weighs that much less; COCO has 1 */
+} lw_class_counts;
+
+/* mAP50-95 of sorted detections. `weights` has how often each sample counts, from `first_sample`.
  */
-double lw_mean_average_precision(const lw_judged *all, size_t count, const double *positives,
-                                 size_t classes, const float *weights, size_t first_sample);
+double lw_mean_average_precision(const lw_judged *all, size_t count, lw_class_counts classes,
+                                 const float *weights, size_t first_sample);
 
 #endif
