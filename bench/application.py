@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,7 +122,7 @@ class Camera:
             captured += max(behind - QUEUED_FRAMES + 1, 0) * self.period
             time.sleep(max(captured - time.monotonic(), 0))
             try:
-                times = {"ready": captured, "due": captured + deadline}
+                times: dict[str, Any] = {"ready": captured, "due": captured + deadline}
                 reports.append(
                     self.session.run_frames(self.frame, refuse_stale=True, bgr=True, **times).report
                 )

@@ -324,15 +324,15 @@ def main() -> None:
         rows = [runs.rival_row(policy, losses) for policy in ("deadline", "adjust_pr", "base")]
         print_table("A rival on the same core", header, rows)
     if "busy" in args.tables:
-        job = (
+        parts = (
             jobs.leeway,
             bench.workloads.model("resnet20"),
             bench.workloads.images("resnet20").pixels,
         )
         header = ("Rivals", "Load", "Time against one thread", "Late on one", "Late by default")
-        print_table("Default threads beside spinning processes", header, thread_rows(*job))
+        print_table("Default threads beside spinning processes", header, thread_rows(*parts))
         header = ("Policy", "Batches", "Late", "Exact")
-        print_table("A linked program with false speedups", header, linked_rows(*job))
+        print_table("A linked program with false speedups", header, linked_rows(*parts))
     if "refine" in args.tables:
         runs, _ = bench.control_runs()
         rows = [runs.refine_row(factor) for factor in (0.75, 0.65, 0.55, 0.45)]

@@ -16,7 +16,7 @@ from engines import Engine, Floats, LeewayEngine, Setup
 from stopwatch import fastest, speedup, time_in_turn
 from tables import accuracy, batches_of, milliseconds, print_table
 from torch_engine import TorchEngine
-from tuned import tune
+from tuned import Job, tune
 from uniform_config import write_config
 from workloads import Workloads
 
@@ -58,7 +58,7 @@ def front_rows(args: argparse.Namespace, workloads: Workloads) -> list[list[str]
     )
     model, config = workloads.model("resnet20"), args.cache / "tuned.txt"
     limit = f"--time-limit={args.tuning_seconds}"
-    points = tune(args.command, model, known, args.batch, 1, config, limit).points
+    points = tune(args.command, workloads, Job("resnet20", args.batch), known, config, limit).points
     ours = LeewayEngine(Setup("leeway", str(model), (args.batch,), 1, str(config)))
     engines = {point.name: ours.under(point.name) for point in points}
     scores = {name: accuracy(engine, unseen, args.batch) for name, engine in engines.items()}

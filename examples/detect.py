@@ -2,8 +2,8 @@
 
     detect.py yolox_nano.onnx INPUT OUTPUT [CONFIGS DEADLINE_MS]
 
-INPUT is whatever ffmpeg reads, such as a video file or /dev/video0, and OUTPUT a video file. It needs
-Pillow and ffmpeg.
+INPUT is whatever ffmpeg reads, such as a video file or /dev/video0, and OUTPUT a video file. It
+needs Pillow and ffmpeg.
 """
 
 import subprocess
@@ -62,8 +62,8 @@ def main(model: str, source: str, output: str, configs: str = "", deadline_ms: s
     with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
         assert encoder.stdin
         for frame in camera(source):
-            result = session.run_frames(frame)
-            draw(frame, result, FRAMES.mapping(session.model, frame))
+            pixels = np.asarray(frame)
+            draw(frame, session.run_frames(pixels), FRAMES.mapping(session.model, pixels))
             frame.save(encoder.stdin, "PPM")
     print(f"The median frame took {session.statistics().median_ms:.1f} ms.")
 

@@ -14,7 +14,7 @@ from leeway.model import plain
 
 class Box(NamedTuple):
     corners: tuple[float, float, float, float]
-    """Left, top, right and bottom, in the input's pixels. A FrameMapping takes them to a frame's."""
+    """Left, top, right and bottom, in the input's pixels. FrameMapping takes them to a frame's."""
     score: float
     class_number: int
 

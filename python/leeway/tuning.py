@@ -78,9 +78,9 @@ def tune(
 ) -> Configs:
     """As `leeway tune`: writes the front to `path`, with its weights beside it.
 
-    `measure` is a name, a mapping from outputs to names, or a function. That gets a sample's number,
-    the baseline's outputs for it and the config's, and returns the loss, from -1 to 1. `also` lists
-    smaller models with the same job.
+    `measure` is a name, a mapping from outputs to names, or a function. That gets a sample's
+    number, the baseline's outputs for it and the config's, and returns the loss, from -1 to 1.
+    `also` lists smaller models with the same job.
 
     `progress` gets the name of a stage and the fraction done. An exception in it, or a
     KeyboardInterrupt, ends the search, and is raised once the best front so far is written. Such a

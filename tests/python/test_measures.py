@@ -264,7 +264,9 @@ def pixels(leeway, monkeypatch):
 
 def test_a_rare_class_weighs_less_in_a_sequence(leeway, pixels):
     detector("yolox")
-    np.save("x.npy", np.load("x.npy") / 4.5)  # so that few scores are high
+    x = np.load("x.npy")
+    x[1:] /= 20  # so that only the first picture has high scores
+    np.save("x.npy", x)
     exact, rough = (
         detections("yolox", outputs_of(name, np.load("x.npy"))) for name in ("exact", "rough")
     )

@@ -76,7 +76,7 @@ def test_a_sibling_must_have_the_same_job(leeway):
     save_network("big.onnx", 8)
     save_network("other.onnx", 0, classes=7)
     x, options = Graph().floats(40, 8, 8, 8), {"measure": "cosine", "max_loss": 1, "time_limit": 1}
-    with pytest.raises(binding.InvalidError, match="other.onnx cannot stand in for big.onnx"):
+    with pytest.raises(binding.InvalidError, match=r"other\.onnx cannot stand in for big\.onnx"):
         binding.tune("big.onnx", x, "c.txt", also=["other.onnx"], **options)
     g = Graph(seed=5, x=["N", 8, 8, 8])
     g.save(g.op("Gemm", g.op("Flatten", "x"), g.floats(512, 6)))

@@ -308,7 +308,8 @@ def test_a_model_whose_outputs_depend_on_the_data_reuses_its_first_part():
     session.run(None, frame)
     frame[:, :, 40:44, 40:44] = 100 * (scene(1, (3, 4, 4)) - 0.5)
     result = session.run(None, frame)
-    assert result[0].size > 0 and result.report.recomputed_share < 0.2
+    assert result[0].size > 0
+    assert result.report.recomputed_share < 0.2
     assert_dense(result, frame)
 
 
@@ -329,7 +330,8 @@ def test_tuning_on_a_sequence(leeway):
     result = json.loads(done.stdout)
     assert "consecutive frames" in result["method"]
     best = result["configs"][-1]
-    assert "-reuse" in best["name"] and "\nreuse " in Path("c.txt").read_text()
+    assert "-reuse" in best["name"]
+    assert "\nreuse " in Path("c.txt").read_text()
     assert "only on a sequence" in leeway("profile", *job, *flags, "-cc.txt", status=1).stderr
     leeway("profile", *job, *flags, "--sequence", "-cc.txt")
     leeway("run", *job, "--sequence", "-cc.txt", "--use", best["name"], "--log=log", "--per-op")
@@ -401,7 +403,8 @@ def test_a_detector_finds_what_enters_a_still_scene(leeway):
     a, b = dense[3]["boxes"][0], sparse[3]["boxes"][0]
     assert a["class"] == b["class"]
     np.testing.assert_allclose(a["box"], b["box"], atol=8)
-    assert 480 < b["box"][0] < b["box"][2] < 740 and 280 < b["box"][1] < b["box"][3] < 540
+    assert 480 < b["box"][0] < b["box"][2] < 740
+    assert 280 < b["box"][1] < b["box"][3] < 540
     assert sparse[-1]["recomputed_share"] < 0.4
     example = Path(__file__).parents[2] / "examples" / "detect.py"
     subprocess.run([sys.executable, example, YOLOX, "clip.avi", "drawn.avi"], check=True)
