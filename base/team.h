@@ -2,6 +2,7 @@
 #ifndef LW_BASE_TEAM_H
 #define LW_BASE_TEAM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* `worker` is below the team's size, and no two tasks run on one worker at a time. */
@@ -13,6 +14,7 @@ typedef struct lw_team {
     void (*run)(const struct lw_team *self, size_t count, lw_task_fn *task, void *context);
     /* Workers that recently lost their CPU: a hint to make fewer tasks. Constant in run(). */
     int absent;
+    bool is_uneven; /* some worker is slow: likewise a hint, to make several tasks for each */
 } lw_team;
 
 /* Runs every task on the calling thread. */

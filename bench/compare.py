@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 import application
+import cameras
 import deployed
 import integers
 import leeway
@@ -197,6 +198,8 @@ def parse_arguments() -> argparse.Namespace:
         "tuned",
         "limits",
         "video",
+        "bursts",
+        "sessions",
         "rival",
         "busy",
         "refine",
@@ -312,6 +315,10 @@ def main() -> None:
     if "growth" in args.tables:
         header = ("What grows", "Sizes", "Seconds", "Growth", "Peak MiB")
         print_table("Ten times the usual size", header, growth_rows(jobs.leeway))
+    if "bursts" in args.tables:
+        cameras.print_bursts(jobs.leeway, bench.workloads, args.seconds)
+    if "sessions" in args.tables:
+        cameras.print_two_sessions(jobs.leeway, bench.workloads, max(round(args.seconds / 4), 1))
     if "rival" in args.tables:
         runs, losses = bench.control_runs()
         header = (

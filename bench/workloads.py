@@ -40,7 +40,9 @@ BUILDERS: dict[str, Callable[[], onnx.ModelProto]] = {
     "mobilenet_v2": networks.mobilenet_v2,
 }
 IMAGENET_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_base")
-MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[..., None, None]
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[
+    ..., None, None
+]
 SEEDED_MODELS = ("vgg16", "mobilenet_v2", "yolo11n")
 DETECTOR_PICTURES = 32
 

@@ -9,6 +9,7 @@
 #include "cli/run/answers.h"
 #include "cli/run/detections.h"
 #include "cli/run/log_writer.h"
+#include "cli/run/page.h"
 #include "cli/run/results.h"
 #include "cli/run/summary.h"
 
@@ -26,6 +27,7 @@ typedef struct job {
     log_writer *log, *metrics;
     double next_metrics;
     run_figures figures;
+    timeline timeline;
     size_t arrivals;      /* the paced batches so far, stale ones included */
     double first_arrival; /* when the first of them was ready */
     bool saves_timings;
@@ -81,6 +83,7 @@ static lw_status create_session(job *j, lw_error *err)
     options.spreading = s->spreading;
     options.cpus = s->cpus;
     options.never_spins = s->never_spins;
+    options.realtime = s->realtime;
     options.memory_limit = (size_t)s->memory_limit;
     LW_TRY(lw_session_create(j->model, &options, &j->session, err));
     const size_t granule = lw_session_describe(j->session)->granule;
@@ -161,6 +164,8 @@ static lw_status take_results(job *j, size_t first, bool last_pass, lw_error *er
     j->figures.correct += correct;
     j->figures.recomputed += report->tiles ? report->recomputed_share : 1;
     j->figures.deferring += report->deferred_share > 0;
+    if (j->settings.report && j->reports)
+        LW_TRY(add_to_timeline(&j->timeline, report, err));
     if (j->log)
         queue_log_text(j->log, cli_json_line(batch_as_json(report, &j->settings, correct)));
     if (!last_pass || !j->reports)
@@ -214,7 +219,8 @@ static lw_status run_batch(job *j, size_t first, size_t count, bool last_pass, l
 static bool has_lost_its_reader(const job *j)
 {
     const run_settings *s = &j->settings;
-    const bool writes_files = cli_value(s->arguments, "output") || s->profile || s->log;
+    const bool writes_files =
+        cli_value(s->arguments, "output") || s->profile || s->log || s->report;
     /* In a cluster the run goes on too, since the other ranks would wait for this one. */
     return ferror(stdout) && !j->cluster && (!writes_files || j->feeds.source.stream);
 }
@@ -276,6 +282,10 @@ static lw_status write_outputs(job *j, lw_error *err)
     if (j->settings.profile)
         failures += cli_finish(lw_session_write_profile(j->session, j->settings.profile, err),
                                err) != EXIT_SUCCESS;
+    if (j->settings.report)
+        failures +=
+            cli_finish(write_run_page(&j->timeline, j->session, j->configs, &j->settings, err),
+                       err) != EXIT_SUCCESS;
     LW_TRY(print_summary(&j->figures, j->session, &j->settings, err));
     return cli_outputs_status(failures, err);
 }
@@ -313,6 +323,7 @@ static int run(const cli_arguments *arguments)
     json_decref(j.figures.answers);
 
     lw_session_destroy(j.session);
+    release_timeline(&j.timeline);
     discard_results(&j.results);
     close_labels(&j.labels);
     close_feeds(&j.feeds);
@@ -358,6 +369,7 @@ const cli_command cli_run = {
             {"timings", "FILE", "start from what an earlier run learnt, and save it at the end", 0},
             {"cpus", "LIST", "keep to these CPUs, such as 2-3", 0},
             {"no-spin", NULL, "idle threads sleep at once", 0},
+            {"realtime", NULL, "real-time priority during batches, within a bound", 0},
             {"memory-limit", "SIZE", "for the configs' plans, such as 200M", 0},
             {"clock", "TRACE", "simulate the clock in this trace", 0},
             {"devices", "FILE|auto",
@@ -371,6 +383,7 @@ const cli_command cli_run = {
              "write an output of the last pass as .npy, or as .jsonl with a line for each batch",
              'o'},
             {"log", "FILE", "write a line of JSON for each batch", 0},
+            {"report", "FILE", "draw the run as a page of HTML", 0},
             {"metrics", "FILE", "keep statistics here, in Prometheus's text format", 0},
             {"top", "N", "print each sample's N likeliest classes", 0},
             {"boxes", "LAYOUT",

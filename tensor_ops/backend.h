@@ -112,6 +112,9 @@ typedef struct lw_backend {
     /* The kernel may point into the weights and the ops' constants. Sets `*out` even on failure. */
     lw_status (*bind)(const struct lw_backend *self, const lw_kernel_request *request,
                       lw_kernel **out, lw_error *err);
+    /* Optional, with `narrow`: copies one unit of a narrowed operand to float32, or from it. */
+    void (*reformat)(const struct lw_backend *self, const lw_operand *narrowed, bool widens,
+                     const void *from, void *to);
 } lw_backend;
 
 /* Wrappers that leave `*out` NULL on failure. It is also NULL for an op with nothing to pack. */

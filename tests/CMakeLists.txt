@@ -42,14 +42,14 @@ if(LEEWAY_KERNELS_ONLY)
     return()
 endif()
 
-foreach(name config_files clock_traces control_loop deadline_policy hpvm_policies)
+foreach(name allotment sections config_files clock_traces control_loop deadline_policy hpvm_policies)
     leeway_test(controller ${name} leeway_internal)
 endforeach()
 leeway_test(controller platform leeway_internal -Wl,--wrap=write)
 leeway_test(controller against_oracle controller_worlds)
 add_library(fake_nvml SHARED controller/fake_nvml.c)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
-foreach(name teams trees regions balancer)
+foreach(name teams scheduling trees regions balancer)
     leeway_test(sched ${name} leeway_internal Threads::Threads)
 endforeach()
 leeway_test(sched layouts leeway_layout)
@@ -105,7 +105,7 @@ set(python_settings LEEWAY_COMMAND=$<TARGET_FILE:leeway> LEEWAY_SANITIZED=$<BOOL
 set(python_tests tune splits sensors sweep command import operators variants spatter pictures labels unattended
     limits outputs ties stored_files batching types composites subgraphs data_dependent quantised transformers)
 if(NOT LEEWAY_SANITIZE) # an emitted program, and Python itself, would have to be built with them too
-    list(APPEND python_tests measures siblings video emit binding node_cases drop_in released_api names
+    list(APPEND python_tests measures handovers siblings video emit binding node_cases drop_in released_api names
          precision large_files)
 endif()
 foreach(name ${python_tests})

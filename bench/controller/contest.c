@@ -6,9 +6,11 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/timing.h"
+#include "controller/platform/clock_tracker.h"
 
 static const double deadline = 1.3; /* batches also arrive this far apart */
 static const double highest_hz = 1e9;
+static const double unit_seconds = 0.02; /* of virtual time, for the clock tracker */
 static const double batch_noise = 0.01, round_noise = 0.015, timing_noise = 0.02;
 
 static double noise(uint64_t *state, double deviation)
@@ -38,8 +40,11 @@ typedef struct heat {
 
     /* The batch in hand. */
     weather weather;
-    double *jitter; /* for each round */
+    double *jitter; /* for each round or section */
     governor governor;
+    double now;
+    lw_clock_tracker tracker;
+    lw_clock_reading clock;
     double until_slice;
     double deciding;
 } heat;
@@ -54,14 +59,38 @@ static const lw_point *truth(const heat *h, size_t config)
     return &h->contest->front->configs[config].point;
 }
 
+/* The rounds or sections of a batch. */
+static size_t parts_of(const contest *c)
+{
+    return c->sections ? c->sections : c->batch / c->round;
+}
+
+static void read_clock_files(heat *h, bool is_working)
+{
+    const double cap = h->weather.cap * highest_hz;
+    lw_clock_sample s = {h->now * unit_seconds, fmin(h->governor.clock * highest_hz, cap), cap,
+                         .is_working = is_working};
+    if (h->contest->world->files == JETPACK_4) {
+        s.limit_hz = highest_hz;
+        s.throttle_state = round(40 * (1 - h->weather.cap));
+    } else if (h->contest->world->files == X86_TURBO) {
+        s.limit_hz = 1.35 * highest_hz;
+        s.base_hz = 0.6 * highest_hz;
+        s.hz = is_working ? s.hz * noise(&h->random, 0.005) : 0.11 * highest_hz;
+    }
+    h->clock = lw_track_clock(&h->tracker, &s);
+}
+
 /* As ondemand does: to the cap under a full load, and else towards a load of 85%. */
 static void pass_time(heat *h, double seconds, bool is_busy)
 {
     governor *g = &h->governor;
     g->busy[g->ticks % TICKS_IN_PERIOD] += is_busy ? seconds : 0;
     g->until_tick -= seconds;
+    h->now += seconds;
     if (g->until_tick > 1e-12)
         return;
+    read_clock_files(h, is_busy);
     double load = 0;
     for (size_t i = 0; i < TICKS_IN_PERIOD; i++)
         load += g->busy[i] / deadline;
@@ -83,8 +112,7 @@ static void stand_idle(heat *h, double seconds)
 static double run_round(heat *h, size_t config, size_t round)
 {
     const contest *c = h->contest;
-    double work =
-        h->jitter[round] * (double)c->round / (double)c->batch / truth(h, config)->speedup;
+    double work = h->jitter[round] / (double)parts_of(c) / truth(h, config)->speedup;
     double seconds = 0;
     while (work > 1e-12) {
         const double slowdown = slowdown_at(h, fmin(h->governor.clock, h->weather.cap)) /
@@ -110,7 +138,7 @@ static double stalls_during(heat *h, double seconds)
 static double oracle_loss(const heat *h)
 {
     const contest *c = h->contest;
-    const size_t rounds = c->batch / c->round;
+    const size_t rounds = parts_of(c);
     double slowdown = 0;
     for (size_t round = 0; round < rounds; round++)
         slowdown += slowdown_at(h, h->weather.cap) * h->jitter[round] / (double)rounds;
@@ -135,18 +163,43 @@ typedef struct outcome {
     bool left_baseline;
 } outcome;
 
+/* A sample that was handed over loses as much as the worst config that worked on it. */
+static void count_loss(const heat *h, lw_decision decision, outcome *o)
+{
+    const double loss = fmax(truth(h, decision.config)->loss, 0);
+    if (decision.is_section)
+        o->loss = decision.section > 0 ? fmax(o->loss, loss) : loss;
+    else
+        o->loss += loss * (double)h->contest->round / (double)h->contest->batch;
+    o->left_baseline |= decision.config != 0;
+}
+
+/* A round is a single part, unless the policy runs a sample whole that could run in sections. */
+static double run_decision(heat *h, lw_decision decision, size_t samples_left)
+{
+    const contest *c = h->contest;
+    if (decision.is_section || !c->sections)
+        return run_round(h, decision.config,
+                         decision.is_section ? decision.section : samples_left / c->round - 1);
+    double seconds = 0;
+    for (size_t section = 0; section < c->sections; section++)
+        seconds += run_round(h, decision.config, section);
+    return seconds;
+}
+
 static outcome run_batch(heat *h)
 {
     const contest *c = h->contest;
-    /* The platform layer tells Leeway's policy the cap, since an idle clock is none. */
+    read_clock_files(h, false);
     lw_progress at = {deadline,
                       0,
                       c->batch,
                       c->round,
-                      h->weather.cap * highest_hz,
+                      h->clock.expected_hz,
                       true,
-                      fmin(h->governor.clock, h->weather.cap) * highest_hz,
-                      .work = 1};
+                      h->clock.hz,
+                      .work = 1,
+                      .in_sections = c->sections > 0};
     outcome o = {0};
     double start = lw_now();
     if (h->deadline_policy)
@@ -156,14 +209,14 @@ static outcome run_batch(heat *h)
                                          ? lw_deadline_policy_decide(h->deadline_policy, &at)
                                          : (lw_decision){.config = h->config};
         h->deciding += lw_now() - start;
-        const double work = run_round(h, decision.config, at.samples_left / c->round - 1);
+        const double work = run_decision(h, decision, at.samples_left);
         const double seconds = work + stalls_during(h, work);
         at.elapsed += seconds;
-        at.samples_left -= decision.is_dry_run ? 0 : c->round;
-        o.loss += decision.is_dry_run ? 0
-                                      : fmax(truth(h, decision.config)->loss, 0) *
-                                            (double)c->round / (double)c->batch;
-        o.left_baseline |= !decision.is_dry_run && decision.config != 0;
+        if (!decision.is_dry_run) {
+            count_loss(h, decision, &o);
+            at.samples_left -=
+                decision.is_section && decision.section + 1 < c->sections ? 0 : c->round;
+        }
         start = lw_now();
         if (h->deadline_policy)
             lw_deadline_policy_observe(h->deadline_policy, c->round, seconds, seconds - work);
@@ -176,6 +229,24 @@ static outcome run_batch(heat *h)
     return o;
 }
 
+static lw_status start_policy(heat *h, const lw_candidate *candidates, lw_error *err)
+{
+    const contest *c = h->contest;
+    const lw_sections sections = {
+        c->sections, lw_pool_alloc(&h->pool, c->front->count, sizeof *sections.list), NULL};
+    if (!sections.list)
+        return lw_out_of_memory(err);
+    for (size_t i = 0; i < c->front->count; i++)
+        for (size_t k = 0; k < c->sections; k++)
+            sections.list[i][k] = (lw_timed_section){1.0 / (double)c->sections, k + 1, 1};
+    h->weather = (weather){1, 1};
+    read_clock_files(h, true);
+    LW_TRY(lw_deadline_policy_create(candidates, c->front->count, h->clock.expected_hz,
+                                     &h->deadline_policy, err));
+    lw_deadline_policy_set_sections(h->deadline_policy, sections);
+    return LW_OK;
+}
+
 /* As in a session, the deadline policy times every config first, and ignores stated speedups. */
 static lw_status start_heat(heat *h, lw_error *err)
 {
@@ -184,7 +255,7 @@ static lw_status start_heat(heat *h, lw_error *err)
     *stated = (lw_config_file){.count = c->front->count};
     stated->configs = lw_pool_copy(&h->pool, c->front->configs, stated->count, sizeof(lw_config));
     lw_candidate *candidates = lw_pool_alloc(&h->pool, stated->count, sizeof *candidates);
-    h->jitter = lw_pool_alloc(&h->pool, c->batch / c->round, sizeof *h->jitter);
+    h->jitter = lw_pool_alloc(&h->pool, parts_of(c), sizeof *h->jitter);
     if (!stated->configs || !candidates || !h->jitter)
         return lw_out_of_memory(err);
     const double error = (lw_random_bits(&h->random) % 2 ? 1 : -1) * c->world->speedup_error;
@@ -199,10 +270,7 @@ static lw_status start_heat(heat *h, lw_error *err)
     LW_TRY(lw_hpvm_policy_prepare(&h->walker, c->policy, &h->pool, err));
     const double tick = deadline / TICKS_IN_PERIOD;
     h->governor = (governor){1, tick, {0, tick, tick}, 0};
-    return c->policy == LW_POLICY_DEADLINE
-               ? lw_deadline_policy_create(candidates, stated->count, highest_hz,
-                                           &h->deadline_policy, err)
-               : LW_OK;
+    return c->policy == LW_POLICY_DEADLINE ? start_policy(h, candidates, err) : LW_OK;
 }
 
 /* Adds sums to `out`, and gives the number of batches that count. */
@@ -215,8 +283,10 @@ static size_t run_heat(heat *h, uint64_t seed, standing *out)
         const bool was_slow = batch > 0 && h->weather.hidden / h->weather.cap > 1;
         h->weather = c->world->at(batch, seed);
         const double shared = noise(&h->random, batch_noise);
-        for (size_t round = 0; round < c->batch / c->round; round++)
-            h->jitter[round] = shared * noise(&h->random, round_noise);
+        /* Sections are as much noisier as it takes to leave a whole sample's noise the same. */
+        const double deviation = round_noise * sqrt((double)LW_MAX(c->sections, 1));
+        for (size_t part = 0; part < parts_of(c); part++)
+            h->jitter[part] = shared * noise(&h->random, deviation);
         const outcome o = run_batch(h);
         const bool is_slow = h->weather.hidden / h->weather.cap > 1;
         since_recovery = is_slow ? 0 : since_recovery + (was_slow || since_recovery > 0);

@@ -11,6 +11,7 @@ typedef struct contest {
     lw_policy policy;
     size_t batch, round; /* in samples */
     size_t batches, seeds;
+    size_t sections; /* of a single sample, at each of whose ends any two configs agree; or 0 */
 } contest;
 
 /* Over the batches that the oracle can make. */

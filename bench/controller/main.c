@@ -10,9 +10,10 @@ static const char *const policies[] = {"deadline", "adjust_pr", "adjust",      "
 
 static lw_status print_table(contest c, lw_error *err)
 {
-    printf("\nBatch %zu, in rounds of %zu: percent late / points lost beyond the oracle / batches "
+    printf("\nBatch %zu, in %zu %s: percent late / points lost beyond the oracle / batches "
            "until back on the baseline\n\n| Simulated trace |",
-           c.batch, c.round);
+           c.batch, c.sections ? c.sections : c.batch / c.round,
+           c.sections ? "sections" : "round(s)");
     for (size_t i = 0; i < LW_COUNT(policies); i++)
         printf(" `%s` |", policies[i]);
     for (size_t i = 0; i <= LW_COUNT(policies); i++)
@@ -41,13 +42,16 @@ int main(int argc, char **argv)
     lw_error err;
     lw_config_file *front = NULL;
     lw_status status = lw_config_load(argv[1], &front, &err);
-    for (size_t batch = 64; status == LW_OK && batch > 0; batch /= 64)
-        status = print_table((contest){.front = front,
-                                       .batch = batch,
-                                       .round = LW_MAX(batch / 8, 1),
-                                       .batches = 1400,
-                                       .seeds = 10},
-                             &err);
+    const contest shapes[] = {{.batch = 64, .round = 8},
+                              {.batch = 1, .round = 1, .sections = LW_MOST_SECTIONS},
+                              {.batch = 1, .round = 1}};
+    for (size_t i = 0; status == LW_OK && i < LW_COUNT(shapes); i++) {
+        contest c = shapes[i];
+        c.front = front;
+        c.batches = 1400;
+        c.seeds = 10;
+        status = print_table(c, &err);
+    }
     if (status != LW_OK)
         fprintf(stderr, "%s\n", err.message);
     lw_config_destroy(front);

@@ -52,14 +52,19 @@ static weather spikes(size_t batch, uint64_t seed)
 }
 
 const world worlds[] = {
-    {"TX2 staircase", staircase, 1, 0, false, 0.01, 0},
-    {"Thermal ramps", ramp, 1, 0, false, 0.01, 0},
-    {"Square waves", square, 1, 0, false, 0.01, 0},
-    {"1.5x spikes", spikes, 1, 0, false, 0.03, 0},
-    {"Hidden throttling", throttled, 1, 0, false, 0.03, 0},
-    {"Half tied to the clock", staircase, 0.5, 0, false, 0.01, 0},
-    {"Load-following governor", square, 1, 0, true, 0.01, 0},
-    {"Speedups 40% wrong", staircase, 1, 0.4, false, 0.01, 0},
-    {"A rival's time slices", shared_core, 1, 0, false, 0.03, 0.11},
+    {"TX2 staircase", staircase, 1, 0, false, 0.01, 0, TRUE_FILES},
+    {"Thermal ramps", ramp, 1, 0, false, 0.01, 0, TRUE_FILES},
+    {"Square waves", square, 1, 0, false, 0.01, 0, TRUE_FILES},
+    {"1.5x spikes", spikes, 1, 0, false, 0.03, 0, TRUE_FILES},
+    {"Hidden throttling", throttled, 1, 0, false, 0.03, 0, TRUE_FILES},
+    {"Half tied to the clock", staircase, 0.5, 0, false, 0.01, 0, TRUE_FILES},
+    {"Load-following governor", square, 1, 0, true, 0.01, 0, TRUE_FILES},
+    {"Speedups 40% wrong", staircase, 1, 0.4, false, 0.01, 0, TRUE_FILES},
+    {"A rival's time slices", shared_core, 1, 0, false, 0.03, 0.11, TRUE_FILES},
+    {"JetPack 4's cap, on the staircase", staircase, 1, 0, false, 0.01, 0, JETPACK_4},
+    {"The same, with the governor", staircase, 1, 0, true, 0.01, 0, JETPACK_4},
+    {"JetPack 4's square waves, with the governor", square, 1, 0, true, 0.01, 0, JETPACK_4},
+    {"x86's turbo limit, with spikes", spikes, 1, 0, false, 0.03, 0, X86_TURBO},
+    {"x86's turbo limit, with hidden throttling", throttled, 1, 0, false, 0.03, 0, X86_TURBO},
     {0},
 };

@@ -39,6 +39,30 @@ void chart_cover(chart_axis *axis, double value)
     axis->has_range = true;
 }
 
+size_t chart_place_of(chart_axis *axis, const char **names, const char *name)
+{
+    size_t place = 0;
+    while (place < axis->name_count && strcmp(names[place], name) != 0)
+        place++;
+    if (place == axis->name_count && place < CHART_MOST_NAMES)
+        names[axis->name_count++] = name;
+    return place;
+}
+
+chart chart_over_batches(FILE *stream, const char *title, const char *unit, size_t batches,
+                         bool is_simulated)
+{
+    chart c = {.stream = stream,
+               .title = title,
+               .note = is_simulated ? "simulated clock" : NULL,
+               .x.title = "batch",
+               .y.title = unit,
+               .height = 320};
+    chart_cover(&c.x, 0);
+    chart_cover(&c.x, (double)batches - 1);
+    return c;
+}
+
 /* Pads the axis's range, and returns the step between ticks: 1, 2 or 5 times a power of ten. */
 static double scale_axis(chart_axis *axis, double most_ticks)
 {

@@ -30,6 +30,15 @@ enum { CHART_GREY = -1, CHART_BLACK = -2 };
 /* Extends the axis to include `value`. All functions here ignore values that are not finite. */
 void chart_cover(chart_axis *axis, double value);
 
+enum { CHART_MOST_NAMES = 64 };
+
+/* A name's position on a categorical axis, to whose `names` it is added if it is new and fits. */
+size_t chart_place_of(chart_axis *axis, const char **names, const char *name);
+
+/* One whose x axis covers so many batches. */
+chart chart_over_batches(FILE *stream, const char *title, const char *unit, size_t batches,
+                         bool is_simulated);
+
 void chart_begin(chart *c);
 void chart_end(chart *c);
 

@@ -29,6 +29,13 @@ void begin_page(FILE *stream, const char *title, const char *path)
     }
 }
 
+void warn_of_simulated_clock(FILE *stream)
+{
+    fputs("<p class='warning'>The clock was simulated: every op was stretched by the highest "
+          "clock over the present one.</p>\n",
+          stream);
+}
+
 void end_page(FILE *stream)
 {
     fputs("</html>\n", stream);

@@ -7,6 +7,7 @@
 /* Prints all up to and including the heading, which is `title` and then the name of the file
  * `path`. */
 void begin_page(FILE *stream, const char *title, const char *path);
+void warn_of_simulated_clock(FILE *stream);
 void end_page(FILE *stream);
 
 #endif

@@ -11,7 +11,7 @@
 static lw_status add_targets(lw_output_files *targets, const char *const *paths, size_t count,
                              const run_settings *s, lw_error *err)
 {
-    const char *const others[] = {s->log, s->profile, s->metrics, s->timings};
+    const char *const others[] = {s->log, s->profile, s->metrics, s->timings, s->report};
     for (size_t i = 0; i < count; i++)
         LW_TRY(lw_output_files_add(targets, paths[i], err));
     for (size_t i = 0; i < LW_COUNT(others); i++)
@@ -38,6 +38,8 @@ static lw_status check_targets(const char *const *paths, size_t count, const run
     if (status == LW_OK)
         status = cli_protect_inputs(inputs, &targets, err);
     lw_pool_release(&targets.pool);
+    if (status == LW_OK && s->report)
+        status = lw_file_check_writable(s->report, err);
     return status == LW_OK && s->profile ? check_profile(s->profile, err) : status;
 }
 

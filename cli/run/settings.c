@@ -69,6 +69,8 @@ lw_status read_run_settings(const cli_arguments *arguments, run_settings *out, l
         .timings = cli_value(arguments, "timings"),
         .precision = cli_value(arguments, "precision"),
         .never_spins = cli_value(arguments, "no-spin") != NULL,
+        .realtime = cli_value(arguments, "realtime") != NULL,
+        .report = cli_value(arguments, "report"),
         .drops_stale = cli_value(arguments, "drop-stale") != NULL,
         .repeat = 1,
         .max_loss = DBL_MAX,

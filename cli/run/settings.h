@@ -9,14 +9,14 @@
 typedef struct run_settings {
     const cli_arguments *arguments;
     const char *model, *labels, *config, *use, *policy, *clock, *log, *profile, *devices, *split;
-    const char *cpus, *metrics, *timings, *precision, *boxes;
+    const char *cpus, *metrics, *timings, *precision, *boxes, *report;
     lw_spreading spreading;
     size_t batch, repeat, top;
     int threads;
     lw_deadline deadline;
     uint64_t seed;
     double max_loss, budget_mj, period_ms, miss_rate, memory_limit, least_score;
-    bool json, per_op, never_spins, drops_stale, sequence;
+    bool json, per_op, never_spins, realtime, drops_stale, sequence;
 } run_settings;
 
 /* A failure is a usage error. */

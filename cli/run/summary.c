@@ -17,10 +17,10 @@ static double percent(uint64_t part, uint64_t whole)
     return 100.0 * (double)part / (double)whole;
 }
 
-static void add_config(json_t *configs, const char *name, uint64_t samples)
+static void add_count(json_t *object, const char *name, uint64_t count)
 {
-    if (samples > 0)
-        cli_json_set(configs, name, json_integer((json_int_t)samples));
+    if (count > 0)
+        cli_json_set(object, name, json_integer((json_int_t)count));
 }
 
 static void add_promise(json_t *object, double ms, double mj)
@@ -66,6 +66,9 @@ json_t *batch_as_json(const lw_report *report, const run_settings *settings, siz
     cli_json_set(line, "missed", json_boolean(report->missed));
     cli_json_set(line, "late_ms",
                  report->deadline_ms > 0 ? json_real(report->late_ms) : json_null());
+    cli_json_set(line, "cause", json_pack("s?", lw_cause_name(report->cause)));
+    cli_json_set(line, "front_too_narrow", json_boolean(report->front_too_narrow));
+    cli_json_set(line, "clock_disagrees", json_boolean(report->clock_disagrees));
     cli_json_set(line, "expected_loss", cli_json_number(report->expected_loss));
     cli_json_set(line, "correct",
                  settings->labels ? json_integer((json_int_t)correct) : json_null());
@@ -89,8 +92,13 @@ json_t *batch_as_json(const lw_report *report, const run_settings *settings, siz
     add_promise(line, report->promise_ms, report->promise_mj);
     json_t *configs = json_object();
     for (size_t i = 0; i < report->config_count; i++)
-        add_config(configs, report->config_names[i], report->config_samples[i]);
+        add_count(configs, report->config_names[i], report->config_samples[i]);
     cli_json_set(line, "configs", configs);
+    json_t *route = json_array();
+    for (size_t i = 0; i < report->route_length; i++)
+        json_array_append_new(route, cli_json_text(report->config_names[report->route[i]]));
+    cli_json_set(line, "route", route);
+    cli_json_set(line, "restarted", json_boolean(report->restarted));
     add_shares(line, report, report->leaf_samples, report->rank_samples);
     return line;
 }
@@ -113,6 +121,14 @@ static json_t *layers_as_json(lw_session *session)
     return layers;
 }
 
+static json_t *causes_as_json(const uint64_t *batches)
+{
+    json_t *causes = json_object();
+    for (lw_cause cause = 1; lw_cause_name(cause); cause++)
+        add_count(causes, lw_cause_name(cause), batches[cause]);
+    return causes;
+}
+
 static json_t *summary_as_json(const lw_statistics *t, const run_figures *figures,
                                lw_session *session, const run_settings *settings)
 {
@@ -132,9 +148,11 @@ static json_t *summary_as_json(const lw_statistics *t, const run_figures *figure
     cli_json_set(all, "baseline_ms", positive_or_null(figures->baseline_ms));
     cli_json_set(all, "deadline_ms", positive_or_null(last->deadline_ms));
     cli_json_set(all, "deadline_misses", json_integer((json_int_t)t->missed));
+    cli_json_set(all, "missed_by", causes_as_json(t->missed_by));
+    cli_json_set(all, "switched_by", causes_as_json(t->switched_by));
     json_t *configs = json_object();
     for (size_t i = 0; i < last->config_count; i++)
-        add_config(configs, last->config_names[i], t->config_samples[i]);
+        add_count(configs, last->config_names[i], t->config_samples[i]);
     cli_json_set(all, "configs", configs);
     cli_json_set(all, "simulated", json_boolean(last->simulated));
     add_energy(all, t->mean_energy_mj, t->energy_source, t->energy_is_estimate);
@@ -181,6 +199,18 @@ static void print_layers(lw_session *session, const lw_statistics *t)
     }
 }
 
+static void print_causes(const char *title, const uint64_t *batches)
+{
+    bool has_any = false;
+    for (lw_cause cause = 1; lw_cause_name(cause); cause++) {
+        if (batches[cause] > 0)
+            printf(has_any ? "%.0s, %s: %" PRIu64 : "%-11s %s: %" PRIu64, title,
+                   lw_cause_name(cause), batches[cause]);
+        has_any |= batches[cause] > 0;
+    }
+    fputs(has_any ? " batch(es)\n" : "", stdout);
+}
+
 static void print_text(const lw_statistics *t, const run_figures *figures, lw_session *session,
                        const run_settings *settings)
 {
@@ -206,12 +236,15 @@ static void print_text(const lw_statistics *t, const run_figures *figures, lw_se
     if (last->deadline_ms > 0)
         printf("deadline    %.3f ms, missed by %" PRIu64 " batch(es) (%.1f%%)\n", last->deadline_ms,
                t->missed, percent(t->missed, t->batches));
+    print_causes("late for", t->missed_by);
+    print_causes("switched by", t->switched_by);
     if (t->stale > 0)
         printf("stale       %" PRIu64 " more batch(es) were dropped\n", t->stale);
     if (figures->lost_lines > 0)
         printf("log         %zu line(s) could not be written\n", figures->lost_lines);
     if (t->metered == 0)
-        printf("energy      unavailable\n");
+        printf("energy      unavailable%s\n",
+               info->meter_needs_root ? "; reading the meter needs root" : "");
     else
         printf("energy      %.4g mJ a batch, %s\n", t->mean_energy_mj,
                cli_energy_origin(t->energy_source, t->energy_is_estimate).message);

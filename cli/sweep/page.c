@@ -1,6 +1,5 @@
 /* A sweep as one page. */
 #include <math.h>
-#include <string.h>
 
 #include "cli/plot/chart.h"
 #include "cli/plot/front_chart.h"
@@ -17,17 +16,9 @@ static const char *label_of(const sweep *s, const sweep_run *run)
     return run == s->runs ? "fixed baseline" : run->policy;
 }
 
-static chart chart_over_batches(FILE *stream, const sweep *s, const char *title, const char *unit)
+static chart start_chart(FILE *stream, const sweep *s, const char *title, const char *unit)
 {
-    chart c = {.stream = stream,
-               .title = title,
-               .note = s->simulated ? "simulated clock" : NULL,
-               .x.title = "batch",
-               .y.title = unit,
-               .height = 320};
-    chart_cover(&c.x, 0);
-    chart_cover(&c.x, (double)s->batch_count - 1);
-    return c;
+    return chart_over_batches(stream, title, unit, s->batch_count, s->simulated);
 }
 
 /* A figure of a batch, or of the level that it belongs to. */
@@ -99,7 +90,7 @@ static void plot(chart c, const sweep *s, figure_fn *figure, bool from_zero)
 
 static void plot_times(FILE *stream, const sweep *s)
 {
-    chart c = chart_over_batches(stream, s, "Batch time against the deadline", "ms");
+    chart c = start_chart(stream, s, "Batch time against the deadline", "ms");
     chart_cover(&c.y, 0);
     chart_cover(&c.y, s->deadline_ms);
     plot_runs(&c, s, batch_ms);
@@ -111,42 +102,30 @@ static void plot_times(FILE *stream, const sweep *s)
     chart_end(&c);
 }
 
-enum { MOST_NAMES = 64 };
-
-static size_t place_of(chart_axis *axis, const char **names, const char *name)
-{
-    size_t place = 0;
-    while (place < axis->name_count && strcmp(names[place], name) != 0)
-        place++;
-    if (place == axis->name_count && place < MOST_NAMES)
-        names[axis->name_count++] = name;
-    return place;
-}
-
 /* The front comes first, in its order, and then any other config that ran. */
 static void plot_configs(FILE *stream, const sweep *s, const sweep_run *run)
 {
     lw_error title;
     lw_error_set(&title, "Configs under %s", run->policy);
-    chart c = chart_over_batches(stream, s, title.message, "");
-    const char *names[MOST_NAMES];
+    chart c = start_chart(stream, s, title.message, "");
+    const char *names[CHART_MOST_NAMES];
     c.y.name_count = 0;
     const lw_point *point = NULL;
     c.y.names = names;
     c.note = s->simulated ? "a dot's area is its share of the batch; simulated clock"
                           : "a dot's area is its share of the batch";
     for (size_t i = 0; s->configs && (point = lw_front_point(s->configs, LW_FRONT_SPEEDUP, i)); i++)
-        place_of(&c.y, names, point->name);
+        chart_place_of(&c.y, names, point->name);
     for (const sweep_row *row = run->rows; row < run->rows + run->count; row++)
         for (size_t i = 0; i < row->config_count; i++)
-            place_of(&c.y, names, row->configs[i].name);
+            chart_place_of(&c.y, names, row->configs[i].name);
     c.height = 150 + 18 * (double)c.y.name_count;
     chart_begin(&c);
     for (const sweep_row *row = run->rows; row < run->rows + run->count; row++)
         for (const config_share *share = row->configs; share < row->configs + row->config_count;
              share++)
             chart_dot(&c, colour_of(s, run), (double)(row - run->rows),
-                      (double)place_of(&c.y, names, share->name),
+                      (double)chart_place_of(&c.y, names, share->name),
                       4 * sqrt((double)share->samples / (double)row->samples), share->name);
     chart_end(&c);
 }
@@ -180,9 +159,7 @@ static void print_totals(FILE *stream, const sweep *s)
 static void print_introduction(FILE *stream, const sweep *s)
 {
     if (s->simulated)
-        fputs("<p class='warning'>The clock was simulated: every op was stretched by the highest "
-              "clock over the present one.</p>\n",
-              stream);
+        warn_of_simulated_clock(stream);
     if (s->runs[s->run_count - 1].count < s->batch_count)
         fputs("<p class='warning'>The sweep was interrupted, so it is not complete.</p>\n", stream);
     fprintf(stream, "<p>Leeway %s went through %zu level(s) of ", lw_version(), s->level_count);
@@ -198,18 +175,16 @@ void print_page(FILE *stream, const sweep *s)
     begin_page(stream, "Frequency sweep of", s->subject);
     print_introduction(stream, s);
     print_totals(stream, s);
-    plot(chart_over_batches(stream, s, "Clock", "MHz"), s, clock_mhz, true);
+    plot(start_chart(stream, s, "Clock", "MHz"), s, clock_mhz, true);
     plot_times(stream, s);
     if (isnan(total_rows(s, s->runs, ALL_LEVELS).accuracy))
-        plot(chart_over_batches(stream, s, "Loss at each level, as the config file states it",
-                                "points"),
+        plot(start_chart(stream, s, "Loss at each level, as the config file states it", "points"),
              s, stated_loss, true);
     else
-        plot(chart_over_batches(stream, s, "Accuracy at each level", "percent"), s, accuracy,
-             false);
+        plot(start_chart(stream, s, "Accuracy at each level", "percent"), s, accuracy, false);
     if (s->energy_source) {
         const lw_error origin = cli_energy_origin(s->energy_source, s->energy_is_estimate);
-        chart c = chart_over_batches(stream, s, "Energy of a batch", "mJ");
+        chart c = start_chart(stream, s, "Energy of a batch", "mJ");
         c.note = origin.message;
         plot(c, s, energy_mj, true);
     }

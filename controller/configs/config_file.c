@@ -302,6 +302,29 @@ static lw_status parse_reuse(parser *p, lw_reuse *reuse)
     return end_line(p, "the margin");
 }
 
+static lw_status parse_handover(parser *p, lw_config *config)
+{
+    const char *words[4];
+    for (size_t i = 0; i < LW_COUNT(words); i++)
+        if (!(words[i] = lw_text_next_word(&p->text)))
+            return fail(p, "something is missing (expected 'handover FROM LAYERS LOSS HIGH')");
+    lw_handover handover = {lw_pool_string(&p->file->pool, words[0]), .line = p->text.line};
+    int64_t layers = 0;
+    if (!lw_parse_integer(words[1], 1, LW_MOST_NODES, &layers))
+        return fail(p, "'%s' is not a number of layers", words[1]);
+    handover.layers = (size_t)layers;
+    LW_TRY(parse_figure(p, words[2], "loss", &handover.loss));
+    LW_TRY(parse_figure(p, words[3], "upper end", &handover.loss_high));
+    if (handover.loss > handover.loss_high)
+        return fail(p, "the handover's loss is above its upper end");
+    config->handovers =
+        lw_pool_grow(&p->file->pool, config->handovers, config->handover_count, sizeof handover);
+    if (!config->handovers || !handover.from)
+        return lw_out_of_memory(p->err);
+    config->handovers[config->handover_count++] = handover;
+    return end_line(p, "the upper end");
+}
+
 static lw_status parse_block_line(parser *p, const char *word, lw_config *config)
 {
     if (strcasecmp(word, "input-size") == 0) {
@@ -319,6 +342,10 @@ static lw_status parse_block_line(parser *p, const char *word, lw_config *config
     if (strcasecmp(word, "reuse") == 0) {
         LW_TRY(claim_line(p, word, &config->reuse_line));
         return parse_reuse(p, &config->reuse);
+    }
+    if (strcasecmp(word, "handover") == 0) {
+        LW_TRY(need_version(p, "line", word));
+        return parse_handover(p, config);
     }
     return parse_ops(p, word, config);
 }
@@ -340,6 +367,7 @@ static lw_status parse_block(parser *p)
         return fail(p, "unclosed block '%s' from line %zu: expected '%s' before %s",
                     config.point.name ? config.point.name : opening, first_line, closing,
                     word ? "'+++++'" : "the end of the file");
+    config.end_line = p->text.line;
     LW_TRY(end_line(p, closing));
     LW_TRY(match_baseline(p, &config, NULL));
 

@@ -60,6 +60,14 @@ typedef struct lw_reuse {
     size_t margin;    /* in tiles, around those that have changed */
 } lw_reuse;
 
+/* What a sample loses if another config runs its first layers, and this one the rest. */
+typedef struct lw_handover {
+    const char *from;
+    size_t layers;
+    double loss, loss_high;
+    size_t line;
+} lw_handover;
+
 #define LW_MOST_HURT_SAMPLES ((size_t)5)
 
 typedef struct lw_config {
@@ -71,9 +79,11 @@ typedef struct lw_config {
     lw_input_size input;
     lw_sibling_reference sibling;
     lw_reuse reuse;
+    lw_handover *handovers;
+    size_t handover_count;
     const char *changes;                           /* see lw_config_changes() */
     size_t hurt[LW_MOST_HURT_SAMPLES], hurt_count; /* only where it has just been measured */
-    size_t header_line, input_line, interval_line,
+    size_t header_line, end_line, input_line, interval_line,
         reuse_line; /* in the file; 0 where there is none */
 } lw_config;
 

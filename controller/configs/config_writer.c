@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 
@@ -60,10 +61,26 @@ static bool has_interval(const lw_config_file *file, const lw_config *config)
     return file->has_version && config > file->configs && !isnan(config->point.loss_low);
 }
 
+static lw_decimal_string upper_end_text(double loss)
+{
+    return lw_rounded_text(ceil(100 * loss - 1e-6) / 100, 2);
+}
+
 static void print_interval(FILE *stream, const lw_point *p)
 {
     fprintf(stream, "loss-interval %s %s", lw_rounded_text(p->loss_low, 2).text,
-            lw_rounded_text(ceil(100 * p->loss_high - 1e-6) / 100, 2).text);
+            upper_end_text(p->loss_high).text);
+}
+
+static void print_handovers(FILE *stream, const lw_config *config, const char *before,
+                            const char *after)
+{
+    for (size_t i = 0; i < config->handover_count; i++) {
+        const lw_handover *handover = &config->handovers[i];
+        fprintf(stream, "%shandover %s %zu %s %s%s", before, handover->from, handover->layers,
+                lw_rounded_text(handover->loss, 2).text,
+                upper_end_text(fmax(handover->loss_high, handover->loss)).text, after);
+    }
 }
 
 static void print_sibling(FILE *stream, const lw_sibling_reference *sibling)
@@ -80,6 +97,7 @@ static void print_block(FILE *stream, const lw_config_file *file, const lw_confi
         fputc('\n', stream);
         print_interval(stream, &config->point);
     }
+    print_handovers(stream, config, "\n", "");
     if (config->sibling.name) {
         fputc('\n', stream);
         print_sibling(stream, &config->sibling);
@@ -166,6 +184,14 @@ static const char *update_line(FILE *stream, const lw_config_file *file, const l
     return after_words(line, replaced);
 }
 
+static bool is_handover(const char *line)
+{
+    const char *end = after_words(line, 1);
+    const size_t length = strlen("handover");
+    return end == line + strspn(line, " \t\v\f") + length &&
+           strncasecmp(end - length, "handover", length) == 0;
+}
+
 void lw_config_reprint(FILE *stream, const lw_config_file *file)
 {
     const char *newline = strstr(file->source, "\r\n") ? "\r\n" : "\n";
@@ -184,7 +210,9 @@ void lw_config_reprint(FILE *stream, const lw_config_file *file)
             print_time(stream, file);
             fputs(newline, stream);
         }
-        if (strncmp(line, LW_METHOD_MARK, strlen(LW_METHOD_MARK)) != 0) {
+        if (number == config->end_line)
+            print_handovers(stream, config, "", newline);
+        if (strncmp(line, LW_METHOD_MARK, strlen(LW_METHOD_MARK)) != 0 && !is_handover(line)) {
             const char *kept = update_line(stream, file, config, number, line);
             fprintf(stream, "%.*s%s", (int)(end - kept), kept, newline);
         }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/timing.h"
+#include "controller/loop/causes.h"
 
 lw_status lw_control_init(lw_control *control, const lw_config_file *file, double max_loss,
                           uint64_t seed, lw_error *err)
@@ -119,7 +120,10 @@ void lw_control_start_report(lw_control *control, size_t samples)
     report->clock_hz = control->batch.start.clock.hz;
     report->simulated = control->batch.start.simulated;
     report->waited_ms = control->batch.waited_ms;
-    report->redone = 0;
+    report->redone = report->route_length = 0;
+    report->route = NULL;
+    report->restarted = false;
+    lw_sensors_follow(&control->sensors, true);
     report->changed_share = report->recomputed_share = NAN;
     report->deferred_share = 0;
     report->oldest_tile_age = report->tile_rows = report->tile_columns = 0;
@@ -141,7 +145,8 @@ static lw_progress progress_at(const lw_control *control, double now, size_t uni
                          .allows_dry_runs = !control->decides_ahead,
                          .idle_hz = start->clock.hz,
                          .work = control->work,
-                         .frame_works = control->frame_works};
+                         .frame_works = control->frame_works,
+                         .in_sections = control->in_sections};
 }
 
 static void count_control_time(lw_control *control, double since)
@@ -161,6 +166,8 @@ lw_decision lw_control_decide(lw_control *control, size_t units_left)
             batch->redo_seconds = lw_deadline_policy_time_to_redo(control->deadline_policy, &at);
     }
     at.deadline -= batch->redo_seconds;
+    at.elapsed += batch->withheld;
+    batch->most_withheld = fmax(batch->most_withheld, batch->withheld);
     const lw_decision decision = lw_deadline_policy_decide(control->deadline_policy, &at);
     batch->config = decision.config;
     batch->out_of_reach |= decision.out_of_reach;
@@ -168,10 +175,17 @@ lw_decision lw_control_decide(lw_control *control, size_t units_left)
     return decision;
 }
 
+size_t lw_control_list_options(lw_control *control, size_t units, lw_candidate *out)
+{
+    const lw_progress at = progress_at(control, control->batch.start.time, units);
+    return lw_deadline_policy_list_options(control->deadline_policy, &at, out);
+}
+
 size_t lw_control_decide_to_redo(lw_control *control, size_t units_left)
 {
     const double start = lw_now();
-    const lw_progress at = progress_at(control, start, units_left);
+    lw_progress at = progress_at(control, start, units_left);
+    at.elapsed += control->batch.withheld;
     const size_t units = lw_deadline_policy_decide_to_redo(control->deadline_policy, &at);
     count_control_time(control, start);
     return units;
@@ -190,6 +204,9 @@ void lw_control_measure(lw_control *control, double seconds)
     lw_report *report = &control->report;
     const lw_conditions end = lw_conditions_now(&control->sensors, report->batch);
     report->ms = report->waited_ms + seconds * 1e3;
+    lw_sensors_follow(&control->sensors, false);
+    control->batch.throttled_by =
+        end.throttled_by ? end.throttled_by : control->batch.start.throttled_by;
     report->celsius = end.celsius;
     report->throttle_events = end.throttle_events;
 
@@ -205,6 +222,18 @@ void lw_control_measure(lw_control *control, double seconds)
     report->energy_mj = 1e3 * (is_measured ? joules : end.watts * seconds);
 }
 
+static void report_route(lw_control *control)
+{
+    const lw_route *route = lw_deadline_policy_route(control->deadline_policy);
+    lw_report *report = &control->report;
+    report->restarted = route->has_restarted;
+    if (route->length < 2)
+        return;
+    report->route = route->configs;
+    report->route_length = route->length;
+    report->expected_loss = fmax(control->file->configs->point.loss + route->loss, 0);
+}
+
 static void compare_with_goals(lw_control *control)
 {
     const lw_batch_state *batch = &control->batch;
@@ -217,6 +246,8 @@ static void compare_with_goals(lw_control *control)
         report->expected_loss += fmax(control->file->configs[i].point.loss, 0) *
                                  (double)report->config_samples[i] / (double)report->samples;
     }
+    if (batch->has_decided)
+        report_route(control);
     report->late_ms = batch->has_deadline ? report->ms - batch->deadline_ms : 0;
     report->missed = report->late_ms > 0;
     report->over_budget =
@@ -248,6 +279,7 @@ static void follow_hpvm_policy(lw_control *control)
 void lw_control_end_batch(lw_control *control)
 {
     compare_with_goals(control);
+    lw_explain_batch(control);
     follow_hpvm_policy(control);
     control->report.set_clock_ms = control->set_clock_ms;
     control->set_clock_ms = 0;

@@ -3,10 +3,10 @@
  *
  *   lw_control_start_batch()    reads the sensors, and works out the time that the batch may take
  *   lw_control_start_report()   once it is certain that the batch will run
- *   lw_control_decide()         before each round, if the deadline policy chooses the config
- *   lw_control_observe()        after each such round
- *   lw_control_measure()        puts the batch's time and energy in its report
- *   lw_control_end_batch()      records the report, and lets HPVM's policies pick the next config
+ *   lw_control_decide()         before each round or section, if the deadline policy chooses the
+ * config lw_control_observe()        after each of those lw_control_measure()        puts the
+ * batch's time and energy in its report lw_control_end_batch()      records the report, and lets
+ * HPVM's policies pick the next config
  */
 #ifndef LW_CONTROLLER_LOOP_CONTROL_H
 #define LW_CONTROLLER_LOOP_CONTROL_H
@@ -35,6 +35,13 @@ typedef struct lw_batch_state {
     bool has_decided;
     size_t config;     /* of the last decision */
     bool out_of_reach; /* at the start, not even the fastest config was expected to be on time */
+    lw_cause throttled_by;
+
+    /* The caller keeps these up to date. They are in seconds. */
+    double stalled;      /* for which the work had no CPU */
+    double turns_waited; /* for which other sessions had the cores */
+    double withheld;     /* of the time still left, that other sessions will need */
+    double most_withheld;
 } lw_batch_state;
 
 /* A zeroed one may be closed. */
@@ -53,6 +60,13 @@ typedef struct lw_control {
     double work; /* in a unit, as a multiple of that in the units that were timed */
     const lw_frame_work *frame_works; /* as in lw_progress; the caller's */
     bool decides_ahead; /* once for a whole batch, before its time starts, so with no dry runs */
+    bool in_sections;   /* as in lw_progress */
+
+    /* For finding causes. */
+    double highest_hz, least_seconds; /* seen so far; the second is for a sample */
+    bool stalls_are_quota;
+    lw_cause backlog_cause; /* of the last batch, if it was late */
+    size_t odd_batches;     /* in a row, whose times the clock does not explain */
 
     lw_batch_state batch;
     size_t batches;
@@ -90,6 +104,9 @@ lw_status lw_control_refuse_if_stale(lw_control *control, size_t units, lw_error
 void lw_control_start_report(lw_control *control, size_t samples);
 
 lw_decision lw_control_decide(lw_control *control, size_t units_left);
+
+/* As lw_deadline_policy_list_options(), for the batch that has started. */
+size_t lw_control_list_options(lw_control *control, size_t units, lw_candidate *out);
 
 /* For `refine`, in place of a decision: how many of `units_left` the first config redoes next. */
 size_t lw_control_decide_to_redo(lw_control *control, size_t units_left);

@@ -83,20 +83,35 @@ static bool is_gpu(const char *name, lw_boards boards)
     return engine && (strcmp(engine, ".gpu") == 0 || strcmp(engine, ".mali") == 0);
 }
 
-static bool has_allowed_cpu(const char *folder)
+static void read_cpus(lw_clock_node *node)
 {
-    const cpu_set_t allowed = lw_allowed_cpus();
-    const lw_sysfs_string list = lw_sysfs_text(folder, "related_cpus");
-    if (!*list.text || CPU_COUNT(&allowed) == 0)
-        return true;
+    const lw_sysfs_string list = lw_sysfs_text(node->folder, "related_cpus");
     char *end = NULL;
     for (const char *at = list.text;; at = end) {
         const long cpu = strtol(at, &end, 10);
         if (end == at)
-            return false;
-        if (cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET((size_t)cpu, &allowed))
-            return true;
+            return;
+        if (cpu >= 0 && cpu < CPU_SETSIZE)
+            CPU_SET((size_t)cpu, &node->cpus);
     }
+}
+
+static bool has_allowed_cpu(const lw_clock_node *node)
+{
+    const cpu_set_t allowed = lw_allowed_cpus();
+    cpu_set_t both;
+    CPU_AND(&both, &allowed, &node->cpus);
+    return CPU_COUNT(&both) > 0 || CPU_COUNT(&node->cpus) == 0 || CPU_COUNT(&allowed) == 0;
+}
+
+/* Intel's and AMD's own drivers count turbo clocks within the limit. Not all give the base. */
+static double read_base_hz(const lw_clock_node *node)
+{
+    const lw_sysfs_string driver = lw_sysfs_text(node->folder, "scaling_driver");
+    if (!strstr(driver.text, "pstate") && !strstr(driver.text, "intel_cpufreq"))
+        return 0;
+    const double base = lw_clock_node_hz(node, "base_frequency");
+    return base > 0 ? base : fmax(lw_clock_node_hz(node, "cpuinfo_max_freq") / 2, 0);
 }
 
 lw_clock_nodes lw_find_clock_nodes(lw_pool *pool, lw_clock_domain domain, lw_boards boards)
@@ -113,8 +128,9 @@ lw_clock_nodes lw_find_clock_nodes(lw_pool *pool, lw_clock_domain domain, lw_boa
                             isnan(lw_clock_node_hz(&node, cpufreq.current)))
             continue;
         read_levels(pool, &node);
-        const size_t place =
-            wants_gpu || has_allowed_cpu(node.folder) ? nodes.usable++ : nodes.count;
+        read_cpus(&node);
+        node.base_hz = read_base_hz(&node);
+        const size_t place = has_allowed_cpu(&node) ? nodes.usable++ : nodes.count;
         memmove(nodes.list + place + 1, nodes.list + place, (nodes.count++ - place) * sizeof node);
         nodes.list[place] = node;
     }
@@ -122,27 +138,23 @@ lw_clock_nodes lw_find_clock_nodes(lw_pool *pool, lw_clock_domain domain, lw_boa
     return nodes;
 }
 
-static lw_clock_reading read_node(const lw_clock_node *node)
+const lw_clock_node *lw_clock_node_of(lw_clock_nodes nodes, int cpu)
 {
-    const double cap = lw_clock_node_hz(node, node->files->max);
-    const double hz = fmin(lw_clock_node_hz(node, node->files->current), cap);
-    const lw_sysfs_string governor = lw_sysfs_text(node->folder, node->files->governor);
-    const bool is_fixed = strcmp(governor.text, "userspace") == 0 ||
-                          (node->files == &devfreq && strcmp(governor.text, "performance") == 0);
-    return (lw_clock_reading){hz, is_fixed || isnan(cap) ? hz : cap};
+    for (size_t i = 0; cpu >= 0 && cpu < CPU_SETSIZE && i < nodes.count; i++)
+        if (CPU_ISSET((size_t)cpu, &nodes.list[i].cpus))
+            return &nodes.list[i];
+    return nodes.list;
 }
 
-lw_clock_reading lw_read_clock(lw_clock_nodes nodes)
+lw_clock_sample lw_sample_clock(const lw_clock_node *node)
 {
-    const size_t most_nodes = 4; /* a server has a similar node for each core, so sample a few */
-    const size_t step = lw_ceil_div(nodes.usable, most_nodes);
-    lw_clock_reading fastest = {0, 0};
-    for (size_t i = 0; i < nodes.usable; i += step) {
-        const lw_clock_reading reading = read_node(&nodes.list[i]);
-        fastest.hz = fmax(fastest.hz, reading.hz);
-        fastest.expected_hz = fmax(fastest.expected_hz, reading.expected_hz);
-    }
-    return fastest;
+    const lw_sysfs_string governor = lw_sysfs_text(node->folder, node->files->governor);
+    return (lw_clock_sample){
+        .hz = lw_clock_node_hz(node, node->files->current),
+        .limit_hz = lw_clock_node_hz(node, node->files->max),
+        .base_hz = node->base_hz,
+        .is_fixed = strcmp(governor.text, "userspace") == 0 ||
+                    (node->files == &devfreq && strcmp(governor.text, "performance") == 0)};
 }
 
 lw_status lw_write_clock_limit(const lw_clock_node *node, const char *file, double hz,

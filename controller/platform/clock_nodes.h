@@ -2,7 +2,10 @@
 #ifndef LW_CONTROLLER_PLATFORM_CLOCK_NODES_H
 #define LW_CONTROLLER_PLATFORM_CLOCK_NODES_H
 
+#include <sched.h>
+
 #include "controller/platform/board.h"
+#include "controller/platform/clock_tracker.h"
 #include "controller/platform/sysfs.h"
 #include "leeway/clocks.h"
 
@@ -17,6 +20,8 @@ typedef struct lw_clock_node {
     const lw_clock_interface *files;
     double *levels; /* in Hz, rising */
     size_t level_count;
+    cpu_set_t cpus; /* empty if it does not say, or is a GPU's */
+    double base_hz; /* as in lw_clock_sample */
 } lw_clock_node;
 
 typedef struct lw_clock_nodes {
@@ -29,14 +34,11 @@ lw_clock_nodes lw_find_clock_nodes(lw_pool *pool, lw_clock_domain domain, lw_boa
 /* Reads a file that `node->files` names, in Hz. NaN if it cannot be read. */
 double lw_clock_node_hz(const lw_clock_node *node, const char *file);
 
-typedef struct lw_clock_reading {
-    double hz;
-    /* The clock to expect under load: usually the cap, as a governor raises an idle clock. */
-    double expected_hz;
-} lw_clock_reading;
+/* The node of a CPU; or if there is none, the first. There must be one. */
+const lw_clock_node *lw_clock_node_of(lw_clock_nodes nodes, int cpu);
 
-/* The highest clock of the usable nodes. All zeros if it cannot be read. */
-lw_clock_reading lw_read_clock(lw_clock_nodes nodes);
+/* Fills in all that the node's own files show. */
+lw_clock_sample lw_sample_clock(const lw_clock_node *node);
 
 /* `file` is `node->files->min` or `node->files->max`. */
 lw_status lw_write_clock_limit(const lw_clock_node *node, const char *file, double hz,

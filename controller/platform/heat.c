@@ -9,13 +9,14 @@
 
 static const char cgroup_file[] = "cpu.stat";
 static const char cgroup_key[] = "nr_throttled ";
+static const char firmware_file[] = "get_throttled";
 
 static void add_file(lw_sensor_files *files, lw_pool *pool, const char *name, const char *folder,
-                     const char *file)
+                     const char *file, lw_cause cause)
 {
     lw_sensor_file *list = lw_pool_grow(pool, files->list, files->count, sizeof *list);
     const lw_sensor_file sensor_file = {lw_pool_string(pool, name), folder,
-                                        lw_pool_string(pool, file), false};
+                                        lw_pool_string(pool, file), cause, false};
     if (!list || !sensor_file.name || !sensor_file.file)
         return;
     files->list = list;
@@ -30,7 +31,7 @@ lw_sensor_files lw_find_thermal_zones(lw_pool *pool)
         /* A Jetson's PMIC zone does not report a real temperature. */
         const lw_sysfs_string type = lw_sysfs_text(folders.list[i], "type");
         if (*type.text && !strcasestr(type.text, "pmic"))
-            add_file(&zones, pool, type.text, folders.list[i], "temp");
+            add_file(&zones, pool, type.text, folders.list[i], "temp", LW_NO_CAUSE);
     }
     return zones;
 }
@@ -44,17 +45,18 @@ lw_sensor_files lw_find_throttle_counters(lw_pool *pool)
             strcmp(lw_sysfs_text(monitors.list[i], "name").text, "soctherm_oc") == 0;
         for (int n = 1; is_over_current && n <= 3; n++)
             add_file(&counters, pool, lw_sysfs_path("over-current %d", n).text, monitors.list[i],
-                     lw_sysfs_path("oc%d_event_cnt", n).text);
+                     lw_sysfs_path("oc%d_event_cnt", n).text, LW_CAUSE_POWER);
     }
     const lw_paths x86 = lw_sysfs_find(pool, "devices/system/cpu/cpu0/thermal_throttle");
     for (size_t i = 0; i < x86.count; i++) {
-        add_file(&counters, pool, "core heat", x86.list[i], "core_throttle_count");
-        add_file(&counters, pool, "package heat", x86.list[i], "package_throttle_count");
+        add_file(&counters, pool, "core heat", x86.list[i], "core_throttle_count", LW_CAUSE_HEAT);
+        add_file(&counters, pool, "package heat", x86.list[i], "package_throttle_count",
+                 LW_CAUSE_HEAT);
     }
     const lw_cgroup_limit quota = lw_own_cgroup_limit(LW_CGROUP_CPUS);
     const char *group = isfinite(quota.amount) ? lw_pool_string(pool, quota.folder) : NULL;
     if (group)
-        add_file(&counters, pool, "cgroup quota", group, cgroup_file);
+        add_file(&counters, pool, "cgroup quota", group, cgroup_file, LW_CAUSE_QUOTA);
     return counters;
 }
 
@@ -100,17 +102,57 @@ static bool may_throttle(lw_paths bindings, const char *type)
              serves_only_active_trips(bindings, type));
 }
 
+static lw_sensor_files find_cooling_devices(lw_pool *pool)
+{
+    const lw_paths devices = lw_sysfs_find(pool, "class/thermal/cooling_device*");
+    const lw_paths bindings = lw_sysfs_find(pool, "class/thermal/thermal_zone*/cdev*_trip_point");
+    lw_sensor_files found = {0};
+    for (size_t i = 0; i < devices.count; i++) {
+        const lw_sysfs_string type = lw_sysfs_text(devices.list[i], "type");
+        if (may_throttle(bindings, type.text))
+            add_file(&found, pool, type.text, devices.list[i], "cur_state", LW_CAUSE_HEAT);
+    }
+    return found;
+}
+
+lw_sensor_files lw_find_throttle_states(lw_pool *pool)
+{
+    const lw_sensor_files devices = find_cooling_devices(pool);
+    lw_sensor_files states = {0};
+    for (const lw_sensor_file *d = devices.list; d && d < devices.list + devices.count; d++) {
+        /* A server has a "Processor" for each core, and they move together. */
+        const lw_sensor_file *first = devices.list;
+        while (strcmp(first->name, d->name) != 0)
+            first++;
+        if (first == d)
+            add_file(&states, pool, d->name, d->folder, d->file, d->cause);
+    }
+    const lw_paths firmware = lw_sysfs_find(pool, "devices/platform/{,*/}*firmware");
+    for (size_t i = 0; i < firmware.count; i++)
+        if (*lw_sysfs_text(firmware.list[i], firmware_file).text)
+            add_file(&states, pool, "firmware", firmware.list[i], firmware_file, LW_CAUSE_HEAT);
+    return states;
+}
+
+lw_throttling lw_read_throttle_state(const lw_sensor_file *file)
+{
+    /* The firmware's low bits are for now, and its high ones for any time since booting. */
+    enum { UNDER_VOLTAGE = 1, CAPPED = 2, THROTTLED = 4, SOFT_HEAT_LIMIT = 8 };
+    if (strcmp(file->file, firmware_file) != 0)
+        return (lw_throttling){fmax(lw_sysfs_number(file->folder, file->file), 0), file->cause};
+    const unsigned long bits = strtoul(lw_sysfs_text(file->folder, file->file).text, NULL, 16);
+    return (lw_throttling){__builtin_popcountl(bits & (CAPPED | THROTTLED | SOFT_HEAT_LIMIT)),
+                           bits & UNDER_VOLTAGE ? LW_CAUSE_POWER : LW_CAUSE_HEAT};
+}
+
 lw_sysfs_string lw_find_engaged_throttle(void)
 {
     lw_pool pool = {0};
-    const lw_paths devices = lw_sysfs_find(&pool, "class/thermal/cooling_device*");
-    const lw_paths bindings = lw_sysfs_find(&pool, "class/thermal/thermal_zone*/cdev*_trip_point");
+    const lw_sensor_files devices = find_cooling_devices(&pool);
     lw_sysfs_string found = {""};
-    for (size_t i = 0; i < devices.count && !*found.text; i++) {
-        const lw_sysfs_string type = lw_sysfs_text(devices.list[i], "type");
-        if (lw_sysfs_number(devices.list[i], "cur_state") > 0 && may_throttle(bindings, type.text))
-            found = type;
-    }
+    for (size_t i = 0; i < devices.count && !*found.text; i++)
+        if (lw_read_throttle_state(&devices.list[i]).state > 0)
+            found = lw_sysfs_path("%s", devices.list[i].name);
     lw_pool_release(&pool);
     return found;
 }

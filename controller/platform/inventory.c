@@ -115,7 +115,8 @@ static void clean_up_power(lw_background *base)
 static void show_channels(const inventory *all, power_reading *r)
 {
     const lw_meter *meter = &r->meter;
-    lw_sensor total = {.kind = "power", .name = meter->source, .unit = "W"};
+    lw_sensor total = {
+        .kind = "power", .name = meter->source, .unit = "W", .needs_root = meter->needs_root};
     lw_error parts = {""};
     for (size_t i = 0; i < meter->count; i++) {
         const lw_channel *channel = &meter->channels[i];
@@ -134,8 +135,11 @@ static void show_channels(const inventory *all, power_reading *r)
         lw_error_append(&parts, "%s%s", *parts.message ? " + " : "", channel->name);
     }
     total.value = total.value > 0 ? total.value : NAN;
+    total.needs_root &= isnan(total.value);
     total.note = *parts.message ? parts.message
-                                : "no board description names a set of these rails that adds up";
+                 : meter->needs_root
+                     ? "the rails' names are hidden"
+                     : "no board description names a set of these rails that adds up";
     show(all, total);
 }
 
@@ -150,7 +154,8 @@ static void show_meter(const inventory *all, int which)
     r->watts = lw_pool_alloc(&r->pool, r->meter.count, sizeof *r->watts);
     for (size_t i = 0; r->watts && i < r->meter.count; i++)
         r->watts[i] = NAN;
-    if (r->watts && r->meter.count > 0 && lw_background_start(&r->base, read_power)) {
+    if (r->watts && (r->meter.count > 0 || r->meter.needs_root) &&
+        lw_background_start(&r->base, read_power)) {
         lw_background_wait(&r->base, r->meter.interval + 0.5);
         show_channels(all, r);
     }
@@ -169,6 +174,11 @@ static void show_files(const inventory *all, lw_sensor_files files,
     }
 }
 
+static double read_state(lw_sensor_file *file)
+{
+    return lw_read_throttle_state(file).state;
+}
+
 lw_status lw_machine_sensors(lw_sensor_fn *visit, void *context, lw_error *err)
 {
     inventory all = {.visit = visit, .context = context};
@@ -183,6 +193,8 @@ lw_status lw_machine_sensors(lw_sensor_fn *visit, void *context, lw_error *err)
                    (lw_sensor){.kind = "thermal", .unit = "C"});
         show_files(&all, lw_find_throttle_counters(&all.pool), lw_read_throttle_count,
                    (lw_sensor){.kind = "throttle", .unit = "events"});
+        show_files(&all, lw_find_throttle_states(&all.pool), read_state,
+                   (lw_sensor){.kind = "throttle", .unit = "steps"});
     }
     lw_pool_release(&all.pool);
     return status;

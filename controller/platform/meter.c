@@ -20,25 +20,32 @@ bool lw_channel_needs_root(const lw_channel *channel)
     return channel->folder && lw_sysfs_needs_root(channel->folder, channel->file, R_OK);
 }
 
-static bool has_total(const lw_meter *meter)
+static bool has_total(lw_meter *meter)
 {
     size_t parts = 0;
+    bool is_hidden = false;
     for (const lw_channel *c = meter->channels; c < meter->channels + meter->count; c++) {
-        if (c->in_total && lw_channel_needs_root(c))
-            return false;
+        is_hidden |= c->in_total && lw_channel_needs_root(c);
         parts += c->in_total;
     }
-    return parts > 0;
+    meter->needs_root |= is_hidden;
+    return parts > 0 && !is_hidden;
 }
 
 lw_meter lw_choose_meter(lw_pool *pool, lw_boards boards, bool for_gpu)
 {
-    const lw_meter rails = lw_find_rails(pool, boards);
-    if (has_total(&rails))
+    lw_meter rails = lw_find_rails(pool, boards);
+    if (has_total(&rails)) {
+        rails.needs_root = false;
         return rails;
+    }
     /* RAPL does not cover a GPU, and NVML does not cover the CPUs, so neither is a fallback. */
-    const lw_meter meter = for_gpu ? lw_find_nvml(pool) : lw_find_rapl(pool);
-    return for_gpu || has_total(&meter) ? meter : (lw_meter){0};
+    lw_meter meter = for_gpu ? lw_find_nvml(pool) : lw_find_rapl(pool);
+    if (for_gpu ? meter.count > 0 : has_total(&meter))
+        return meter;
+    const bool needs_root = rails.needs_root || meter.needs_root;
+    lw_meter_close(&meter);
+    return (lw_meter){.needs_root = needs_root};
 }
 
 void lw_meter_close(lw_meter *meter)

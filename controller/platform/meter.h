@@ -27,6 +27,7 @@ struct lw_meter {
     lw_channel *channels;
     size_t count;
     struct lw_nvml *nvml;
+    bool needs_root; /* some rails, or their names, are hidden from this process */
 };
 
 /* Each returns a meter with no channels if the machine lacks that source. */

@@ -2,6 +2,8 @@
 #include "controller/platform/monitor.h"
 
 #include <math.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "base/timing.h"
 #include "controller/platform/background.h"
@@ -9,6 +11,7 @@
 #include "controller/platform/meter.h"
 
 static const double clock_interval = 0.01;
+static const double throttle_interval = 0.1;
 static const double heat_interval = 1;
 
 /* A reading is discarded once its replacement is this many seconds overdue. */
@@ -19,24 +22,64 @@ struct lw_monitor {
     lw_pool pool;
     lw_clock_nodes clocks;
     lw_meter meter;
-    lw_sensor_files zones, counters;
+    lw_sensor_files zones, counters, states;
+    atomic_int cpu; /* where the work runs, or last ran */
+    atomic_bool is_working;
+    double quota_stops; /* the owner's alone */
 
     /* Under the lock. */
     lw_readings latest;
     double power_time, heat_time;
+    double state_rises;
+    lw_cause state_cause, counted_cause;
 };
 
+static lw_throttling read_throttling(lw_sensor_files states)
+{
+    lw_throttling all = {0};
+    for (size_t i = 0; i < states.count; i++) {
+        const lw_throttling own = lw_read_throttle_state(&states.list[i]);
+        all = (lw_throttling){all.state + own.state, own.state > 0 ? own.cause : all.cause};
+    }
+    return all;
+}
+
+static lw_clock_sample sample_clock(lw_monitor *monitor)
+{
+    const bool was_working = monitor->is_working;
+    lw_clock_sample sample = monitor->clocks.count > 0
+                                 ? lw_sample_clock(lw_clock_node_of(monitor->clocks, monitor->cpu))
+                                 : (lw_clock_sample){.hz = NAN, .limit_hz = NAN};
+    sample.is_working = was_working && monitor->is_working;
+    return sample;
+}
+
+/* A throttle's state may take a call to firmware, so it is read at once only if the clock moves. */
 static void watch_clock(lw_background *base)
 {
     lw_monitor *monitor = (lw_monitor *)base;
+    lw_clock_tracker tracker = {0};
+    lw_throttling throttling = read_throttling(monitor->states);
+    double throttling_time = lw_now();
     do {
         const double time = lw_now();
-        const lw_clock_reading clock = lw_read_clock(monitor->clocks);
+        const double state = throttling.state;
+        lw_clock_sample sample = sample_clock(monitor);
+        const bool has_moved = sample.base_hz == 0 && fabs(sample.hz - tracker.last.hz) > 0;
+        if (has_moved || time > throttling_time + throttle_interval) {
+            throttling = read_throttling(monitor->states);
+            throttling_time = time;
+        }
+        sample.time = time;
+        sample.throttle_state = throttling.state;
+        const lw_clock_reading clock = lw_track_clock(&tracker, &sample);
         pthread_mutex_lock(&base->lock);
         monitor->latest.clock = clock;
         monitor->latest.clock_time = time;
+        monitor->state_rises += throttling.state > state;
+        monitor->state_cause = throttling.cause;
         pthread_mutex_unlock(&base->lock);
-    } while (lw_background_pause(base, clock_interval));
+    } while (lw_background_pause(base, monitor->clocks.count ? clock_interval : throttle_interval));
 }
 
 /* Integrates power into energy. After a failed reading, the next one covers the gap. */
@@ -59,12 +102,14 @@ static void watch_power(lw_background *base)
     } while (lw_background_pause(base, monitor->meter.interval));
 }
 
-static double count_throttling(lw_sensor_files counters)
+/* Adds each counter to its cause's. The total is NaN if none can be read. */
+static double count_throttling(lw_sensor_files counters, double by_cause[LW_MOST_CAUSES])
 {
     double events = NAN;
     for (size_t i = 0; i < counters.count; i++) {
         const double count = lw_read_throttle_count(&counters.list[i]);
-        events = isnan(events) ? count : events + (isnan(count) ? 0 : count);
+        events = isnan(events) ? count : events + fmax(count, 0);
+        by_cause[counters.list[i].cause] += fmax(count, 0);
     }
     return events;
 }
@@ -72,17 +117,23 @@ static double count_throttling(lw_sensor_files counters)
 static void watch_heat(lw_background *base)
 {
     lw_monitor *monitor = (lw_monitor *)base;
-    const double at_start = count_throttling(monitor->counters);
+    double before[LW_MOST_CAUSES] = {0};
+    const double at_start = count_throttling(monitor->counters, before);
     do {
         double celsius = NAN;
         for (size_t i = 0; i < monitor->zones.count; i++)
             celsius = fmax(celsius, lw_read_celsius(&monitor->zones.list[i]));
-        const double events = count_throttling(monitor->counters) - at_start;
+        double counts[LW_MOST_CAUSES] = {0};
+        const double events = count_throttling(monitor->counters, counts) - at_start;
         pthread_mutex_lock(&base->lock);
         monitor->latest.celsius = celsius;
         monitor->latest.throttle_events = events >= 0 ? events : NAN;
+        monitor->counted_cause = counts[LW_CAUSE_HEAT] > before[LW_CAUSE_HEAT]     ? LW_CAUSE_HEAT
+                                 : counts[LW_CAUSE_POWER] > before[LW_CAUSE_POWER] ? LW_CAUSE_POWER
+                                                                                   : LW_NO_CAUSE;
         monitor->heat_time = lw_now();
         pthread_mutex_unlock(&base->lock);
+        memcpy(before, counts, sizeof before);
     } while (lw_background_pause(base, heat_interval));
 }
 
@@ -100,8 +151,12 @@ static lw_status find_and_watch(lw_monitor *monitor, lw_boards boards, lw_clock_
     monitor->meter = lw_choose_meter(&monitor->pool, boards, domain == LW_CLOCK_GPU);
     monitor->zones = lw_find_thermal_zones(&monitor->pool);
     monitor->counters = lw_find_throttle_counters(&monitor->pool);
+    monitor->states = lw_find_throttle_states(&monitor->pool);
+    lw_monitor_follow(monitor, false);
+    lw_monitor_check_quota(monitor);
     lw_background *base = &monitor->base;
-    const bool started = (monitor->clocks.count == 0 || lw_background_start(base, watch_clock)) &&
+    const bool started = (monitor->clocks.count + monitor->states.count == 0 ||
+                          lw_background_start(base, watch_clock)) &&
                          (monitor->meter.count == 0 || lw_background_start(base, watch_power)) &&
                          (monitor->zones.count + monitor->counters.count == 0 ||
                           lw_background_start(base, watch_heat));
@@ -143,9 +198,27 @@ lw_readings lw_monitor_read(lw_monitor *monitor)
         r.watts = NAN;
     if (!is_fresh(monitor->heat_time, heat_interval, now))
         r.celsius = r.throttle_events = NAN;
+    if (monitor->states.count > 0)
+        r.throttle_events = fmax(r.throttle_events, 0) + monitor->state_rises;
+    r.throttled_by = monitor->state_cause ? monitor->state_cause : monitor->counted_cause;
     r.joules += r.watts * (now - monitor->power_time);
     pthread_mutex_unlock(&monitor->base.lock);
     return r;
+}
+
+void lw_monitor_follow(lw_monitor *monitor, bool is_working)
+{
+    monitor->cpu = sched_getcpu();
+    monitor->is_working = is_working;
+}
+
+bool lw_monitor_check_quota(lw_monitor *monitor)
+{
+    const double before = monitor->quota_stops;
+    for (size_t i = 0; i < monitor->counters.count; i++)
+        if (monitor->counters.list[i].cause == LW_CAUSE_QUOTA)
+            monitor->quota_stops = lw_read_throttle_count(&monitor->counters.list[i]);
+    return monitor->quota_stops > before;
 }
 
 bool lw_monitor_await_power(lw_monitor *monitor)
@@ -159,6 +232,11 @@ bool lw_monitor_await_power(lw_monitor *monitor)
 const char *lw_monitor_source(const lw_monitor *monitor)
 {
     return monitor->meter.count ? monitor->meter.source : NULL;
+}
+
+bool lw_monitor_needs_root(const lw_monitor *monitor)
+{
+    return monitor->meter.needs_root;
 }
 
 double lw_monitor_lag(const lw_monitor *monitor)

@@ -1,6 +1,7 @@
 /* A Jetson's INA3221 rails. Some include others, so the board description says which to add. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "controller/platform/meter.h"
 
@@ -22,8 +23,11 @@ static void add_rails(lw_meter *meter, lw_pool *pool, bool is_hwmon)
         const char *folder = chips.list[i / 3];
         /* hwmon counts from 1; from 4 up are shunts and a sum */
         const int n = (int)(i % 3) + is_hwmon;
-        const lw_sysfs_string label =
-            lw_sysfs_text(folder, lw_sysfs_path(is_hwmon ? "in%d_label" : "rail_name_%d", n).text);
+        const lw_sysfs_string label_file =
+            lw_sysfs_path(is_hwmon ? "in%d_label" : "rail_name_%d", n);
+        const lw_sysfs_string label = lw_sysfs_text(folder, label_file.text);
+        /* JetPack 5 shows the readings to all, but which rail is which only to root. */
+        meter->needs_root |= lw_sysfs_needs_root(folder, label_file.text, R_OK);
         const bool is_connected = *label.text && strcmp(label.text, "NC") != 0;
         lw_channel *rail = is_connected ? lw_meter_add(meter, pool, label.text, folder) : NULL;
         if (!rail)

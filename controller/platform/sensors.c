@@ -35,6 +35,12 @@ void lw_sensors_pin(lw_sensors *sensors, lw_pinned_clock clock)
     sensors->trace = (lw_clock_trace){.highest_hz = clock.highest_hz};
 }
 
+void lw_sensors_follow(const lw_sensors *sensors, bool is_working)
+{
+    if (sensors->monitor)
+        lw_monitor_follow(sensors->monitor, is_working);
+}
+
 lw_conditions lw_conditions_now(const lw_sensors *sensors, size_t batch)
 {
     const lw_pinned_clock *pinned = &sensors->pinned;
@@ -48,7 +54,8 @@ lw_conditions lw_conditions_now(const lw_sensors *sensors, size_t batch)
                          .watts = real.watts,
                          .joules = real.joules,
                          .celsius = real.celsius,
-                         .throttle_events = real.throttle_events};
+                         .throttle_events = real.throttle_events,
+                         .throttled_by = real.throttled_by};
     /* Just after a sweep pins the clock, the monitor is stale. Later, only it sees a new cap. */
     const bool monitor_is_current = pinned->domain == sensors->domain && real.clock.hz > 0 &&
                                     real.clock_time > sensors->pinned_at;
@@ -56,6 +63,7 @@ lw_conditions lw_conditions_now(const lw_sensors *sensors, size_t batch)
     if (hz > 0 && (now.simulated || !monitor_is_current))
         now.clock = (lw_clock_reading){hz, hz};
     if (now.simulated) {
+        now.throttled_by = LW_NO_CAUSE;
         now.slowdown = sensors->trace.highest_hz / hz;
         now.watts = lw_board_watts(sensors->board, 1 / now.slowdown);
     }
@@ -74,9 +82,11 @@ lw_status lw_require_power(const lw_sensors *sensors, lw_error *err)
 {
     if (sensors->monitor && !lw_conditions_now(sensors, 0).simulated)
         lw_monitor_await_power(sensors->monitor);
+    const bool needs_root = sensors->monitor && lw_monitor_needs_root(sensors->monitor);
     return lw_conditions_now(sensors, 0).power_source
                ? LW_OK
                : lw_fail(err, LW_UNSUPPORTED,
-                         "an energy budget needs a power meter, and none is available (see 'leeway "
-                         "info'); under a simulated clock, a board's power model stands in");
+                         "an energy budget needs a power meter, and %s (see 'leeway info'); under "
+                         "a simulated clock, a board's power model stands in",
+                         needs_root ? "reading this machine's needs root" : "none is available");
 }

@@ -31,6 +31,7 @@ typedef struct lw_conditions {
     const char *power_source; /* NULL if power is unavailable */
     double watts, joules;
     double celsius, throttle_events; /* NaN if unknown */
+    lw_cause throttled_by;
 } lw_conditions;
 
 /* `trace` is a clock trace to simulate, or NULL. */
@@ -43,6 +44,9 @@ void lw_sensors_restart(lw_sensors *sensors);
 
 /* Records the clock that a sweep has set. It replaces the trace. */
 void lw_sensors_pin(lw_sensors *sensors, lw_pinned_clock clock);
+
+/* Call it from the thread that runs a batch, as that starts and ends. */
+void lw_sensors_follow(const lw_sensors *sensors, bool is_working);
 
 /* Never waits for a sensor. */
 lw_conditions lw_conditions_now(const lw_sensors *sensors, size_t batch);

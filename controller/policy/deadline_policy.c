@@ -1,19 +1,14 @@
-#include "controller/policy/deadline_policy.h"
-
+/* The deadline policy, and its decisions between the rounds of a batch. */
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "base/memory.h"
-#include "controller/policy/stalls.h"
+#include "controller/policy/deadline_state.h"
 
 /* A share of the time still to run that is kept free for drift in the load. */
 static const double drift_margin = 0.03;
-
-/* A config that has not run for this many batches is timed again. */
-enum { STALE_BATCHES = 500 };
 
 /* Without dry runs, the first candidate is tried again after this many batches under others. */
 enum { FIRST_PROBE_BATCHES = 7 };
@@ -23,36 +18,6 @@ static const double tolerated_miss_rate = 0.1;
 
 /* A clock that stays low for two late batches is treated as capped, for this many batches. */
 enum { CAPPED_BATCHES = 300 };
-
-struct lw_deadline_policy {
-    lw_pool pool;
-    lw_candidate *candidates; /* with the current forecast, and the loss relative to the first */
-    size_t count;
-    double *loss_bounds; /* the bounds, as in the config file */
-    size_t *last_run;    /* for each candidate, the batch in which it last ran */
-    double max_loss, miss_rate;
-    double spare_misses; /* allowed but not made; each narrows the margin */
-    lw_forecast forecast;
-    lw_stalls stalls;
-    lw_stall_forecast stalling;
-    size_t probe_batches;   /* how long to wait before trying the first candidate again */
-    size_t late_while_idle; /* consecutive batches that an idle clock made late */
-    size_t capped_until;    /* the batch until which a low clock is treated as capped */
-
-    /* The current batch. */
-    size_t batch, rounds_in_batch;
-    bool had_dry_run;
-    double overrun; /* the margin on its last round, as a share of that round */
-
-    /* The round that has been decided, and not yet observed. */
-    lw_observation pending;
-    size_t round;
-    double work;       /* as in lw_progress */
-    double frame_work; /* likewise; 1 outside a sequence */
-    double time_left;  /* at its start */
-    bool is_probing;   /* it tries the first candidate against the forecast */
-    bool is_decisive;  /* it is the batch's last, and a faster config could have been chosen */
-};
 
 lw_status lw_deadline_policy_create(const lw_candidate *candidates, size_t count, double clock_hz,
                                     lw_deadline_policy **out, lw_error *err)
@@ -99,9 +64,29 @@ void lw_deadline_policy_set_limits(lw_deadline_policy *policy, double max_loss, 
     policy->miss_rate = miss_rate;
 }
 
-static bool is_allowed(const lw_deadline_policy *policy, size_t candidate)
+void lw_deadline_policy_set_sections(lw_deadline_policy *policy, lw_sections sections)
 {
-    return candidate == 0 || policy->loss_bounds[candidate] <= policy->max_loss;
+    policy->sections = sections;
+    policy->reserve = drift_margin / 4;
+}
+
+const lw_route *lw_deadline_policy_route(const lw_deadline_policy *policy)
+{
+    return &policy->route;
+}
+
+lw_delays lw_deadline_policy_delays(const lw_deadline_policy *policy)
+{
+    return policy->delays;
+}
+
+void lw_deadline_policy_note_move(lw_deadline_policy *policy)
+{
+    const lw_stall last = policy->stalls.recent[0];
+    policy->stalls =
+        (lw_stalls){{last}, LW_MIN(policy->stalls.count, 1), policy->stalls.work_since};
+    policy->pace.odd = policy->pace.steady;
+    policy->pace.steady.seconds = fmin(policy->pace.steady.seconds, policy->pace.steady.unloaded);
 }
 
 lw_forecast *lw_deadline_policy_forecast(lw_deadline_policy *policy)
@@ -118,24 +103,30 @@ double lw_deadline_policy_least_seconds(const lw_deadline_policy *policy, double
 {
     double least = INFINITY;
     for (size_t i = 0; i < policy->count; i++)
-        least = is_allowed(policy, i)
+        least = lw_is_allowed(policy, i)
                     ? fmin(least, lw_forecast_unloaded(&policy->forecast, i, clock_hz))
                     : least;
     return least * fmin(lw_forecast_load(&policy->forecast), 1);
 }
 
-double lw_deadline_policy_expected_seconds(const lw_deadline_policy *policy)
+double lw_deadline_policy_unloaded_seconds(const lw_deadline_policy *policy)
 {
-    return policy->work * policy->frame_work * lw_forecast_load(&policy->forecast) *
-           lw_forecast_unloaded(&policy->forecast, policy->pending.config,
-                                policy->pending.clock_hz);
+    const size_t candidate = policy->pending.config;
+    const double share =
+        policy->is_in_sections
+            ? policy->sections.list[policy->candidates[candidate].config][policy->section].share
+            : 1;
+    return share * policy->work * policy->frame_work *
+           lw_forecast_unloaded(&policy->forecast, candidate, policy->pending.clock_hz);
 }
 
 void lw_deadline_policy_start_batch(lw_deadline_policy *policy)
 {
     policy->batch++;
     policy->rounds_in_batch = 0;
-    policy->had_dry_run = false;
+    policy->had_dry_run = policy->is_in_sections = false;
+    policy->route = (lw_route){0};
+    policy->delays = (lw_delays){0};
     const double level = fmin(policy->miss_rate * pow(4, policy->spare_misses), 0.5);
     policy->overrun = lw_forecast_overrun(&policy->forecast, level);
 }
@@ -161,7 +152,7 @@ static size_t next_on_hull(const lw_deadline_policy *policy, size_t from)
     double best_slope = INFINITY;
     for (size_t i = 0; i < policy->count; i++) {
         const lw_candidate *other = &policy->candidates[i];
-        if (other->seconds >= here->seconds || !is_allowed(policy, i))
+        if (other->seconds >= here->seconds || !lw_is_allowed(policy, i))
             continue;
         const double slope = (other->loss - here->loss) / (here->seconds - other->seconds);
         if (slope < best_slope ||
@@ -190,19 +181,15 @@ static size_t choose_on_hull(const lw_deadline_policy *policy, const lw_progress
     return corner;
 }
 
-static bool is_stale(const lw_deadline_policy *policy, size_t candidate)
-{
-    return policy->batch - policy->last_run[candidate] > STALE_BATCHES;
-}
-
 /* A last round cannot mix, so a config above the hull may be the best that fits. */
 static size_t choose_for_last_round(const lw_deadline_policy *policy, const lw_progress *at)
 {
     size_t best = choose_on_hull(policy, at);
     for (size_t i = 0; i < policy->count; i++) {
         /* Discount a stale timing, or one bad measurement could rule its config out for ever. */
-        const double discount = is_stale(policy, i) ? 0.9 : 1;
-        if (policy->candidates[i].loss < policy->candidates[best].loss && is_allowed(policy, i) &&
+        const double discount = lw_is_stale(policy, i) ? 0.9 : 1;
+        if (policy->candidates[i].loss < policy->candidates[best].loss &&
+            lw_is_allowed(policy, i) &&
             discount * time_needed(policy, i, at) <= at->deadline - at->elapsed)
             best = i;
     }
@@ -215,7 +202,7 @@ static size_t choose_dry_run(const lw_deadline_policy *policy, const lw_progress
     const double caution = 1.5;
     const double spare = at->deadline - at->elapsed - time_needed(policy, chosen, at);
     for (size_t i = 0; !policy->had_dry_run && i < policy->count; i++)
-        if (i != chosen && is_allowed(policy, i) && is_stale(policy, i) &&
+        if (i != chosen && lw_is_allowed(policy, i) && lw_is_stale(policy, i) &&
             caution * time_needed(policy, i, at) < spare)
             return i;
     return chosen;
@@ -241,7 +228,7 @@ static size_t prefer_first(lw_deadline_policy *policy, const lw_progress *at, si
     if (!policy->is_probing)
         return chosen;
     /* Under a real load each probe is late, so they grow rare. */
-    policy->probe_batches = LW_MIN(4 * policy->probe_batches, (size_t)STALE_BATCHES);
+    policy->probe_batches = LW_MIN(4 * policy->probe_batches, (size_t)LW_STALE_BATCHES);
     return 0;
 }
 
@@ -261,7 +248,7 @@ static size_t choose_to_defer(const lw_deadline_policy *policy, const lw_progres
     double fastest = INFINITY;
     for (size_t i = 0; i < policy->count; i++) {
         const lw_frame_work work = frame_work_of(policy, i, at);
-        if (work.least < work.wanted && is_allowed(policy, i) &&
+        if (work.least < work.wanted && lw_is_allowed(policy, i) &&
             policy->candidates[i].seconds < fastest) {
             fastest = policy->candidates[i].seconds;
             chosen = i;
@@ -299,9 +286,52 @@ static void expect_round(lw_deadline_policy *policy, size_t candidate, const lw_
         policy->pending.idle_hz = progress->idle_hz;
 }
 
+/* What the conditions add to the first candidate's time. It keeps the worst of the batch. */
+static void note_delays(lw_deadline_policy *policy, const lw_progress *at, double load)
+{
+    const lw_forecast *forecast = &policy->forecast;
+    lw_delays *d = &policy->delays;
+    if (d->quiet == 0) {
+        const double samples = policy->work * (double)at->samples_left;
+        d->quiet = samples * lw_forecast_unloaded(forecast, 0, 0);
+        d->clock = samples * lw_forecast_unloaded(forecast, 0, at->clock_hz) - d->quiet;
+        d->fastest_share = 1;
+        for (size_t i = 0; i < policy->count; i++)
+            if (lw_is_allowed(policy, i))
+                d->fastest_share = fmin(d->fastest_share, frame_work_of(policy, i, at).least *
+                                                              forecast->timings[i].cost /
+                                                              forecast->timings[0].cost);
+    }
+    d->load = fmax(d->load, (d->quiet + d->clock) * (load - 1));
+    d->stalls = fmax(d->stalls, (d->quiet + d->clock) * load * policy->stalling.per_work);
+}
+
+static lw_decision decide_section(lw_deadline_policy *policy, const lw_progress *at)
+{
+    const bool is_first = policy->route.length == 0;
+    bool is_decisive = false;
+    const size_t chosen = lw_decide_section(policy, at, &is_decisive);
+    const size_t next = is_first ? choose_dry_run(policy, at, chosen) : chosen;
+    note_delays(policy, at, lw_pace_feared_load(&policy->pace));
+    expect_round(policy, next, at);
+    policy->is_in_sections = next == chosen;
+    policy->is_decisive = is_decisive && next == chosen;
+    policy->had_dry_run |= next != chosen;
+    policy->route.length = next == chosen ? policy->route.length : 0;
+    return (lw_decision){.config = policy->candidates[next].config,
+                         .is_dry_run = next != chosen,
+                         .out_of_reach =
+                             is_first && policy->candidates[chosen].seconds > at->deadline,
+                         .is_section = next == chosen,
+                         .section = policy->section};
+}
+
 lw_decision lw_deadline_policy_decide(lw_deadline_policy *policy, const lw_progress *progress)
 {
     update_forecasts(policy, progress);
+    if (progress->in_sections && policy->sections.count > 0)
+        return decide_section(policy, progress);
+    note_delays(policy, progress, lw_forecast_load(&policy->forecast));
     const bool last = progress->samples_left <= progress->round;
     size_t chosen =
         last ? choose_for_last_round(policy, progress) : choose_on_hull(policy, progress);
@@ -353,7 +383,7 @@ double lw_deadline_policy_time_to_redo(lw_deadline_policy *policy, const lw_prog
                             exp(-spare / all / share_that_leaves_a_third);
         if (i == 0 && spare >= 0)
             return 0;
-        if (spare >= 0 && loss < least && is_allowed(policy, i)) {
+        if (spare >= 0 && loss < least && lw_is_allowed(policy, i)) {
             least = loss;
             best_spare = spare;
         }
@@ -399,13 +429,34 @@ static void update_spare_misses(lw_deadline_policy *policy, double seconds)
              most);
 }
 
+/* A step down that several sections have shown needs no second batch to confirm it. */
+static void observe_section(lw_deadline_policy *policy, double work, double seconds)
+{
+    const bool is_late = seconds > policy->time_left;
+    if (!lw_observe_section(policy, work, is_late))
+        return;
+    const double before = lw_forecast_load(&policy->forecast);
+    policy->pending.seconds /= idle_clock_factor(policy, is_late);
+    if (policy->pace.has_stepped)
+        lw_forecast_observe_step(&policy->forecast, &policy->pending,
+                                 lw_pace_likely_load(&policy->pace) < before);
+    else
+        lw_forecast_observe(&policy->forecast, &policy->pending);
+}
+
 void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, double seconds,
                                 double stalled)
 {
     assert(samples > 0);
     const double work = seconds - fmin(fmax(stalled, 0), seconds);
-    update_spare_misses(policy, seconds);
+    lw_delays *d = &policy->delays;
+    d->load = fmax(d->load, work - (double)samples * lw_deadline_policy_unloaded_seconds(policy));
     lw_stalls_observe(&policy->stalls, work, seconds - work);
+    if (policy->is_in_sections) {
+        observe_section(policy, work, seconds);
+        return;
+    }
+    update_spare_misses(policy, seconds);
     policy->pending.seconds = work / (double)samples / (policy->work * policy->frame_work);
     policy->pending.seconds /= idle_clock_factor(policy, seconds > policy->time_left);
     /* A small last round has a whole round's overhead, so its time per sample would mislead. */
@@ -414,4 +465,18 @@ void lw_deadline_policy_observe(lw_deadline_policy *policy, size_t samples, doub
         lw_forecast_learn_from_probe(&policy->forecast, &policy->pending);
     if (!is_remainder)
         lw_forecast_observe(&policy->forecast, &policy->pending);
+}
+
+size_t lw_deadline_policy_list_options(lw_deadline_policy *policy, const lw_progress *progress,
+                                       lw_candidate *out)
+{
+    const double margin = 2 * drift_margin;
+    size_t count = 0;
+    update_forecasts(policy, progress);
+    for (size_t i = 0; i < policy->count; i++) {
+        out[count] = policy->candidates[i];
+        out[count].seconds *= (double)progress->samples_left * (1 + margin + policy->reserve);
+        count += lw_is_allowed(policy, i);
+    }
+    return count;
 }

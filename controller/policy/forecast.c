@@ -110,6 +110,18 @@ void lw_forecast_learn_from_probe(lw_forecast *forecast, const lw_observation *p
     timing->guess_weight = 0.5; /* two rounds are little to go by */
 }
 
+static void remember(lw_forecast *forecast, const lw_observation *observation)
+{
+    memmove(forecast->recent + 1, forecast->recent, (LW_RECENT_ROUNDS - 1) * sizeof *observation);
+    forecast->recent[0] = *observation;
+    if (++forecast->observed < LW_RECENT_ROUNDS)
+        return;
+    /* Compare with the rounds on both sides, so that a lasting change of load is no overrun. */
+    const double middle = load_of(forecast, &forecast->recent[LW_RECENT_ROUNDS / 2]);
+    forecast->overruns[forecast->overrun_count++ % LW_OVERRUN_HISTORY] =
+        middle / median_load(forecast, LW_RECENT_ROUNDS) - 1;
+}
+
 void lw_forecast_observe(lw_forecast *forecast, const lw_observation *observation)
 {
     if (!(observation->seconds > 0))
@@ -124,14 +136,14 @@ void lw_forecast_observe(lw_forecast *forecast, const lw_observation *observatio
         else if (observation->config != last->config)
             learn_cost(forecast, observation);
     }
-    memmove(forecast->recent + 1, forecast->recent, (LW_RECENT_ROUNDS - 1) * sizeof *observation);
-    forecast->recent[0] = *observation;
-    if (++forecast->observed < LW_RECENT_ROUNDS)
-        return;
-    /* Compare with the rounds on both sides, so that a lasting change of load is no overrun. */
-    const double middle = load_of(forecast, &forecast->recent[LW_RECENT_ROUNDS / 2]);
-    forecast->overruns[forecast->overrun_count++ % LW_OVERRUN_HISTORY] =
-        middle / median_load(forecast, LW_RECENT_ROUNDS) - 1;
+    remember(forecast, observation);
+}
+
+void lw_forecast_observe_step(lw_forecast *forecast, const lw_observation *observation,
+                              bool is_lasting)
+{
+    for (int i = 0; i <= is_lasting; i++)
+        remember(forecast, observation);
 }
 
 double lw_forecast_overrun(const lw_forecast *forecast, double miss_rate)

@@ -6,6 +6,7 @@
 #ifndef LW_CONTROLLER_POLICY_FORECAST_H
 #define LW_CONTROLLER_POLICY_FORECAST_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct lw_observation {
@@ -40,6 +41,13 @@ void lw_forecast_start(lw_forecast *forecast, lw_config_timing *timings, size_t 
                        double clock_hz);
 
 void lw_forecast_observe(lw_forecast *forecast, const lw_observation *observation);
+
+/*
+ * For a round in which the load was seen to change, so that its time says nothing of costs or of
+ * the clock's effect. With `is_lasting`, the next forecast follows it at once.
+ */
+void lw_forecast_observe_step(lw_forecast *forecast, const lw_observation *observation,
+                              bool is_lasting);
 
 /*
  * Call this before observing a probe: a round under another config, run to tell load from cost. It

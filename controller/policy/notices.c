@@ -39,3 +39,13 @@ void lw_warn_of_unreachable_goal(lw_notices *notices, const lw_report *report)
               report->simulated ? " at this simulated clock" : "",
               is_late ? "are late" : "take more");
 }
+
+void lw_warn_of_clock_file(lw_notices *notices, const lw_report *report, double load)
+{
+    if (!notices->warned_of_clock)
+        lw_notify(notices,
+                  "batch %zu: the clock file and the timing disagree: at %.0f MHz, the work takes "
+                  "%.2f times as long as expected. The timing is believed",
+                  report->batch, report->clock_hz / 1e6, load);
+    notices->warned_of_clock = true;
+}

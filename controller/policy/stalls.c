@@ -52,3 +52,15 @@ lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls)
     forecast.margin = most - least;
     return forecast;
 }
+
+double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast steady, double work)
+{
+    const lw_stall *last = stalls->recent;
+    if (steady.per_work == 0 && (stalls->count == 0 || stalls->work_since > 2 * last->length))
+        return 0;
+    const double spacing = steady.per_work > 0 ? steady.spacing : last->length;
+    const double length = steady.per_work > 0 ? steady.per_work * spacing : last->length;
+    /* The last one may have come at the very start of its round. */
+    const double since = fmin(stalls->work_since + last->round_work / 2, spacing);
+    return length * floor((since + work) / spacing);
+}

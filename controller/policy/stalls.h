@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#define LW_RECENT_STALLS 6
+#define LW_RECENT_STALLS 8
 
 typedef struct lw_stall {
     double length;
@@ -33,5 +33,11 @@ void lw_stalls_observe(lw_stalls *stalls, double work, double stalled);
 
 /* All zeros, unless stalls have come at a steady rate and the next one is not overdue. */
 lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls);
+
+/*
+ * The most that the next `work` seconds should stall, given `steady` from lw_stalls_forecast(). A
+ * single recent stall is taken for a rival that has just come, and will have half the CPU.
+ */
+double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast steady, double work);
 
 #endif

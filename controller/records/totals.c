@@ -62,6 +62,8 @@ void lw_totals_add(lw_totals *totals, const lw_report *report)
     s->samples += report->samples;
     s->with_deadline += report->deadline_ms > 0;
     s->missed += report->missed;
+    s->missed_by[report->cause] += report->missed;
+    s->switched_by[report->cause] += !report->missed && report->cause != LW_NO_CAUSE;
     s->over_budget += report->over_budget;
     s->redone += report->redone;
     s->max_ms = fmax(s->max_ms, report->ms);

@@ -4,6 +4,7 @@
 
 #include "leeway/balancer.h"
 #include "leeway/boxes.h"
+#include "leeway/causes.h"
 #include "leeway/clocks.h"
 #include "leeway/cluster.h"
 #include "leeway/config.h"
@@ -14,6 +15,7 @@
 #include "leeway/machine.h"
 #include "leeway/model.h"
 #include "leeway/regions.h"
+#include "leeway/scheduler.h"
 #include "leeway/scores.h"
 #include "leeway/session.h"
 #include "leeway/sparse.h"

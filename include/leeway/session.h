@@ -13,11 +13,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "leeway/causes.h"
 #include "leeway/clocks.h"
 #include "leeway/cluster.h"
 #include "leeway/config.h"
 #include "leeway/frames.h"
 #include "leeway/model.h"
+#include "leeway/scheduler.h"
 #include "leeway/sparse.h"
 #include "leeway/status.h"
 #include "leeway/tensor.h"
@@ -110,12 +112,23 @@ typedef struct lw_session_options {
     bool sequence;
     /** With `sequence`: how many cameras share the session. 0 means 1. */
     size_t streams;
+    /** Optional: its sessions take turns on the cores, and share out the time among them. */
+    lw_scheduler *scheduler;
+    /** With a scheduler: what a point of this session's loss counts for. 0 means 1. */
+    double weight;
+    /**
+     * The threads, yours included, have real-time priority during a call. They give it up for a
+     * tenth of the time if they would otherwise never let go of a CPU. LW_UNSUPPORTED if the
+     * process may not have it.
+     */
+    bool realtime;
 } lw_session_options;
 
-#define LW_SESSION_OPTIONS_INIT                                                                   \
-    {                                                                                             \
-        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL,  \
-            0, false, NULL, NULL, NULL, LW_BY_BATCH, NULL, false, 0, false, false, NULL, false, 0 \
+#define LW_SESSION_OPTIONS_INIT                                                                    \
+    {                                                                                              \
+        sizeof(lw_session_options), 0, 0, NULL, 0, NULL, DBL_MAX, NULL, NULL, false, NULL, NULL,   \
+            0, false, NULL, NULL, NULL, LW_BY_BATCH, NULL, false, 0, false, false, NULL, false, 0, \
+            NULL, 0, false                                                                         \
     }
 
 /** With dynamic shapes, all but `threads` and `kernels` is for those of the latest batch. */
@@ -147,6 +160,8 @@ typedef struct lw_session_info {
      * from batch to batch, and before the first they are those that the model declares.
      */
     bool depends_on_data;
+    /** There is a power meter, but only root may read it. */
+    bool meter_needs_root;
 } lw_session_info;
 
 /** What happened in a batch. */
@@ -199,6 +214,20 @@ typedef struct lw_report {
     size_t oldest_tile_age; /**< In frames. */
     size_t tile_rows, tile_columns;
     const uint8_t *tiles; /**< Row by row, 1 for each that was recomputed; or NULL. */
+
+    /** Why the batch was late, or why the policy left the first config. */
+    lw_cause cause;
+    /** It was late, and at that speed no allowed config could have been in time. */
+    bool front_too_narrow;
+    /** For some batches now, the work has been much slower or faster than the clock explains. */
+    bool clock_disagrees;
+    /**
+     * If a single sample was handed from config to config: those, in order; else none.
+     * `config_samples` counts it for the one with the greatest loss.
+     */
+    size_t route_length;
+    const size_t *route;
+    bool restarted; /**< The sample was started again under a faster config. */
 } lw_report;
 
 /** One layer under one config, summed over all batches so far. */

@@ -30,12 +30,17 @@ typedef struct lw_statistics {
     double mean_energy_mj;               /**< Over those; NaN if there are none. */
     const char *energy_source;           /**< That of the last of those, or NULL. */
     bool energy_is_estimate;             /**< For any of those. */
+    /** By lw_cause: the batches that were late, and those that left the first config in time. */
+    uint64_t missed_by[LW_MOST_CAUSES], switched_by[LW_MOST_CAUSES];
 } lw_statistics;
 
 #define LW_STATISTICS_INIT                                                                       \
     {                                                                                            \
         sizeof(lw_statistics), NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, NULL, 0, 0, 0, \
-            0, 0, 0, 0, 0, NULL, false                                                           \
+            0, 0, 0, 0, 0, NULL, false, {0},                                                     \
+        {                                                                                        \
+            0                                                                                    \
+        }                                                                                        \
     }
 
 /** Get the totals since the session began, or since they were last reset. */

@@ -77,6 +77,7 @@ static PyObject *with_owners(PyObject *capsule, PyObject *owners)
 DEFINE_HANDLE(model, lw_model_destroy)
 DEFINE_HANDLE(configs, lw_config_destroy)
 DEFINE_HANDLE(converter, lw_converter_destroy)
+DEFINE_HANDLE(scheduler, lw_scheduler_destroy)
 DEFINE_HANDLE(session, lw_session_destroy)
 
 PyObject *wrap_model(lw_model *model)
@@ -87,6 +88,11 @@ PyObject *wrap_model(lw_model *model)
 PyObject *wrap_configs(lw_config_file *configs)
 {
     return capsule_of_configs(configs);
+}
+
+PyObject *wrap_scheduler(lw_scheduler *scheduler)
+{
+    return capsule_of_scheduler(scheduler);
 }
 
 PyObject *wrap_converter(lw_converter *converter)

@@ -30,6 +30,7 @@ void warn(void *context, const char *message);
 int as_model(PyObject *object, void *out);
 int as_configs(PyObject *object, void *out);
 int as_converter(PyObject *object, void *out);
+int as_scheduler(PyObject *object, void *out);
 int as_session(PyObject *object, void *out);
 
 /*
@@ -39,6 +40,7 @@ int as_session(PyObject *object, void *out);
 PyObject *wrap_model(lw_model *model);
 PyObject *wrap_configs(lw_config_file *configs);
 PyObject *wrap_converter(lw_converter *converter);
+PyObject *wrap_scheduler(lw_scheduler *scheduler);
 PyObject *wrap_session(lw_session *session, PyObject *owners);
 
 /* Decodes with surrogateescape, so that a name that is not UTF-8 can be passed back unchanged. */

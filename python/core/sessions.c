@@ -1,5 +1,14 @@
 #include "python/core/core.h"
 
+static PyObject *create_scheduler(PyObject *module, PyObject *nothing)
+{
+    (void)module, (void)nothing;
+    lw_error err;
+    lw_scheduler *scheduler = NULL;
+    return succeeded(lw_scheduler_create(&scheduler, &err), &err) ? wrap_scheduler(scheduler)
+                                                                  : NULL;
+}
+
 static PyObject *create_session(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -7,15 +16,18 @@ static PyObject *create_session(PyObject *module, PyObject *arguments)
     lw_session_options o = LW_SESSION_OPTIONS_INIT;
     PyObject *inputs = NULL;
     int spins = 1;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!kidzzpkzkzk", as_model, &model, as_configs, &o.configs,
-                          &PyList_Type, &inputs, &o.batch, &o.threads, &o.max_loss, &o.device,
-                          &o.cpus, &spins, &o.memory_limit, &o.clock_trace, &o.seed, &o.precision,
-                          &o.streams))
+    int is_realtime = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!kidzzpkzkzkO&dp", as_model, &model, as_configs,
+                          &o.configs, &PyList_Type, &inputs, &o.batch, &o.threads, &o.max_loss,
+                          &o.device, &o.cpus, &spins, &o.memory_limit, &o.clock_trace, &o.seed,
+                          &o.precision, &o.streams, as_scheduler, &o.scheduler, &o.weight,
+                          &is_realtime))
         return NULL;
     loan l = {0};
     o.inputs = lend_tensors(&l, inputs);
     o.input_count = (size_t)PyList_GET_SIZE(inputs);
     o.never_spins = !spins;
+    o.realtime = is_realtime;
     o.sequence = o.streams > 0;
     o.on_notice = warn;
     o.dynamic_shapes = true;
@@ -74,12 +86,17 @@ static PyObject *report_of(const lw_session *session)
         Py_XDECREF(name);
         Py_XDECREF(samples);
     }
-    return Py_BuildValue("NddNdNddNddddk(y#k)", text_of(r->config_names[r->config]),
+    PyObject *route = PyList_New(0);
+    for (size_t i = 0; i < r->route_length; i++)
+        route = appended(route, text_of(r->config_names[r->route[i]]));
+    return Py_BuildValue("NddNdNddNddddkzNNNN(y#k)", text_of(r->config_names[r->config]),
                          r->expected_loss, r->late_ms, PyBool_FromLong(r->missed), r->ms, configs,
                          r->waited_ms, r->energy_mj, PyBool_FromLong(r->simulated), r->planning_ms,
                          r->changed_share, r->recomputed_share, r->deferred_share,
-                         r->oldest_tile_age, r->tiles, (Py_ssize_t)(r->tile_rows * r->tile_columns),
-                         r->tile_columns);
+                         r->oldest_tile_age, lw_cause_name(r->cause),
+                         PyBool_FromLong(r->front_too_narrow), PyBool_FromLong(r->clock_disagrees),
+                         route, PyBool_FromLong(r->restarted), r->tiles,
+                         (Py_ssize_t)(r->tile_rows * r->tile_columns), r->tile_columns);
 }
 
 static PyObject *serve(PyObject *module, PyObject *arguments)
@@ -175,9 +192,13 @@ static PyObject *statistics(PyObject *module, PyObject *arguments)
         list = appended(list, Py_BuildValue("kd", s.config_samples[i], s.config_ms[i]));
     PyMem_Free(s.config_samples);
     PyMem_Free(s.config_ms);
-    return Py_BuildValue("(kkkkddddddd)N", s.batches, s.samples, s.missed, s.stale, s.mean_ms,
+    PyObject *causes = PyList_New(0);
+    for (lw_cause cause = 1; lw_cause_name(cause); cause++)
+        causes = appended(causes, Py_BuildValue("skk", lw_cause_name(cause), s.missed_by[cause],
+                                                s.switched_by[cause]));
+    return Py_BuildValue("(kkkkddddddd)NN", s.batches, s.samples, s.missed, s.stale, s.mean_ms,
                          s.median_ms, s.p90_ms, s.p99_ms, s.p999_ms, s.max_ms, s.expected_loss,
-                         list);
+                         list, causes);
 }
 
 static PyObject *reset_statistics(PyObject *module, PyObject *handle)
@@ -209,7 +230,8 @@ static PyObject *metrics(PyObject *module, PyObject *handle)
 #name, name, flags, NULL \
     }
 
-PyMethodDef session_functions[] = {FUNCTION(create_session, METH_VARARGS),
+PyMethodDef session_functions[] = {FUNCTION(create_scheduler, METH_NOARGS),
+                                   FUNCTION(create_session, METH_VARARGS),
                                    FUNCTION(describe_session, METH_O),
                                    FUNCTION(copy_outputs, METH_O),
                                    FUNCTION(serve, METH_VARARGS),

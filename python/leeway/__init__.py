@@ -25,7 +25,7 @@ from leeway.options import (
     set_default_logger_severity,
 )
 from leeway.results import Outputs, Report, Statistics
-from leeway.session import InferenceSession
+from leeway.session import InferenceSession, Scheduler
 from leeway.tuning import profile, tune
 
 __version__ = _core.VERSION
@@ -52,6 +52,7 @@ __all__ = [
     "Point",
     "Report",
     "RunOptions",
+    "Scheduler",
     "SessionOptions",
     "StaleError",
     "Statistics",

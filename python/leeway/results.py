@@ -36,6 +36,16 @@ class Report:
     """Changed, but left to later frames for lack of time. `expected_loss` is then NaN."""
     oldest_tile_age: int
     """In frames."""
+    cause: str | None
+    """Why the call was late, or left the first config: "clock", "rival" and so on."""
+    front_too_narrow: bool
+    """It was late, and at that speed no allowed config could have been in time."""
+    clock_disagrees: bool
+    """For some calls now, the work has been much slower or faster than the clock explains."""
+    route: list[str]
+    """If a single sample was handed from config to config: those, in order."""
+    restarted: bool
+    """The sample was started again under a faster config."""
     tiles: NDArray[np.bool_] | None = field(compare=False, repr=False)
     """Rows of tiles of 16x16 input pixels, true where they were recomputed."""
 
@@ -71,3 +81,7 @@ class Statistics:
     expected_loss: float
     config_samples: dict[str, int]
     config_ms: dict[str, float]
+    missed_by: dict[str, int]
+    """The batches that were late, by cause."""
+    switched_by: dict[str, int]
+    """Those that left the first config, and were in time."""

@@ -46,6 +46,16 @@ def _renew_locks() -> None:
 os.register_at_fork(after_in_child=_renew_locks)
 
 
+class Scheduler:
+    """Its sessions take turns on the cores, earliest deadline first. Call each from its own thread.
+
+    When time is short, accuracy is given up in the session where it costs least.
+    """
+
+    def __init__(self) -> None:
+        self._handle = _core.create_scheduler()
+
+
 class InferenceSession:
     """Like ONNX Runtime's. Any thread may call it; calls take turns, and release the GIL.
 
@@ -64,6 +74,9 @@ class InferenceSession:
         device: "auto", "cpu" or "cuda". ONNX Runtime's `providers` may stand for it.
         cpus: Those that the session keeps to, as numbers or like "0-3,6".
         spin: Whether idle threads spin for a millisecond before they sleep.
+        realtime: The threads have real-time priority during a call, within a bound.
+        scheduler: Shared with other sessions that use the same cores.
+        weight: With a scheduler, what a point of this session's loss counts for.
         memory_limit: In bytes, for the configs' plans.
         clock: A clock trace to simulate.
     """
@@ -92,6 +105,9 @@ class InferenceSession:
         device: str | None = None,
         cpus: Iterable[int] | str | None = None,
         spin: bool = True,
+        realtime: bool = False,
+        scheduler: Scheduler | None = None,
+        weight: float = 1,
         memory_limit: int = 0,
         clock: FilePath | None = None,
         seed: int = 0,
@@ -128,6 +144,9 @@ class InferenceSession:
             raise InvalidError("a session has one stream, or with `sequence` several")
         sharing = comma_separated(cpus), spin, most_bytes
         self._options = device, *sharing, trace, seed, precision, streams if sequence else 0
+        if not weight > 0:
+            raise InvalidError(f"a weight is a positive number, not {weight}")
+        self._scheduling = scheduler._handle if scheduler else None, weight, realtime
         parts = [(precision or "fp32").lower(), *(["reuse"] if sequence else [])]
         self._only_config = "-".join(part for part in parts if part != "fp32") or "exact"
         self._lock = threading.Lock()
@@ -304,9 +323,10 @@ class InferenceSession:
         names = (
             [point.name for point in self.configs.points] if self.configs else [self._only_config]
         )
-        figures, configs = _core.statistics(self._session(), len(names))
+        figures, configs, causes = _core.statistics(self._session(), len(names))
         samples, ms = (dict(zip(names, column)) for column in zip(*configs))
-        fields: tuple[Any, ...] = (*figures, samples, ms)
+        by_cause = ({row[0]: row[i] for row in causes if row[i]} for i in (1, 2))
+        fields: tuple[Any, ...] = (*figures, samples, ms, *by_cause)
         return Statistics(*fields)
 
     def reset_statistics(self) -> None:
@@ -373,6 +393,7 @@ class InferenceSession:
             self._threads,
             self._max_loss,
             *self._options,
+            *self._scheduling,
         )
         if self._timings and self._handle is None:
             _core.load_timings(handle, os.fsencode(self._timings))

@@ -95,6 +95,17 @@ bool lw_graph_has_op(const lw_graph *graph, lw_op_kind kind)
     return has;
 }
 
+double lw_estimate_cycles(const lw_op *op, size_t chunk)
+{
+    const double macs_per_cycle = 24;
+    const double values_per_cycle = 2;
+    const double weights_per_cycle = 2;
+    const double cycles_per_call = 300;
+    return lw_op_macs(op) / macs_per_cycle +
+           (double)lw_shape_count(&op->output.shape) / values_per_cycle +
+           ((double)lw_conv_weight_count(op) / weights_per_cycle + cycles_per_call) / (double)chunk;
+}
+
 void lw_graph_count_readers(const lw_graph *graph, size_t *readers)
 {
     memset(readers, 0, graph->value_count * sizeof *readers);

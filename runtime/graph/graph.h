@@ -24,6 +24,7 @@ typedef struct lw_value {
     bool is_part;
     size_t within, offset;
     const lw_mapping *file; /* in which the data still lies; no node reads such a value */
+    size_t origin;          /* in a variant: see lw_origin(); 0 if a knob has added the value */
 } lw_value;
 
 typedef enum lw_site_kind {
@@ -71,9 +72,16 @@ typedef struct lw_graph {
     size_t stored_bytes, computed_bytes; /* of constants: those that it was given, and its own */
     double folding_steps;
 
+    const struct lw_graph *exact;     /* of which a variant was made */
     const struct lw_graph *unfused;   /* optional: the same before lw_fuse() */
     struct lw_rounded_value *rounded; /* only while a model is lowered */
 } lw_graph;
+
+/* Names an output of a node of the exact graph, which a variant's value approximates. */
+static inline size_t lw_origin(size_t node, size_t output)
+{
+    return 1 + node * LW_MAX_OUTPUTS + output;
+}
 
 static inline size_t lw_layer_of(const lw_node *node)
 {
@@ -137,6 +145,9 @@ lw_status lw_graph_copy(lw_graph *copy, const lw_graph *graph, lw_error *err);
 lw_status lw_graph_copy_values(lw_graph *copy, const lw_graph *graph, lw_error *err);
 
 bool lw_graph_has_op(const lw_graph *graph, lw_op_kind kind);
+
+/* A rough time for one unit on any CPU, if a call takes `chunk` of them. */
+double lw_estimate_cycles(const lw_op *op, size_t chunk);
 
 /* For each value, how often nodes, parts and the graph's outputs read it. */
 void lw_graph_count_readers(const lw_graph *graph, size_t *readers);

@@ -67,6 +67,14 @@ lw_status lw_executor_reserve(lw_executor *executor, const lw_plan *plan, size_t
     return LW_OK;
 }
 
+bool lw_executor_reserve_handover(lw_executor *executor, size_t bytes)
+{
+    bool has_room = true;
+    for (size_t i = 0; has_room && i < executor->workspace_count; i++)
+        has_room = lw_buffer_reserve(&executor->workspaces[i].handover, bytes, executor->allocator);
+    return has_room;
+}
+
 /* The threads' workspaces, and then the lanes'. NULL after the last. */
 static lw_workspace *workspace_at(const lw_executor *executor, size_t index)
 {
@@ -110,8 +118,7 @@ static void run_chunk(void *context, size_t first, size_t units, int worker)
     lw_run part = *c->run;
     const bool on_leaf = leaf->device && part.gpu_plans;
     if (!on_leaf && !part.plan->gpu) {
-        lw_pass_start(&pass);
-        lw_pass_all_steps(&pass);
+        lw_pass_run_part(&pass);
         return;
     }
     part.plan = on_leaf ? part.gpu_plans[leaf->device_place] : part.plan;
@@ -162,7 +169,8 @@ void lw_executor_run(const lw_executor *executor, const lw_run *run)
             const size_t first = run->units * i / chunks;
             run_chunk(&c, first, run->units * (i + 1) / chunks - first, 0);
         }
-        lw_thread_pool_count_joint_work(thread_pool, &work);
+        if (!run->part.end || run->part.is_last)
+            lw_thread_pool_count_joint_work(thread_pool, &work);
     }
 
     const lw_workspace *space = NULL;

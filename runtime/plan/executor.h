@@ -34,6 +34,9 @@ lw_status lw_executor_widen(lw_executor *executor, size_t batch, lw_error *err);
 lw_status lw_executor_reserve(lw_executor *executor, const lw_plan *plan, size_t driver,
                               lw_error *err);
 
+/* Makes room for a cut's `bytes`. False if memory is short. */
+bool lw_executor_reserve_handover(lw_executor *executor, size_t bytes);
+
 /* The memory for activations, on all devices. */
 size_t lw_executor_bytes(const lw_executor *executor);
 

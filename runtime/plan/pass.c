@@ -156,8 +156,10 @@ static void mark_time(const lw_pass *pass, size_t step)
 void lw_pass_all_steps(const lw_pass *pass)
 {
     const lw_plan *plan = pass->run->plan;
-    for (size_t first = 0, end = 0; first < plan->step_count; first = end) {
-        end = lw_phase_end(plan, first);
+    const lw_plan_part *part = &pass->run->part;
+    const size_t last = part->end ? part->end->step : plan->step_count;
+    for (size_t first = part->start ? part->start->step : 0, end = 0; first < last; first = end) {
+        end = LW_MIN(lw_phase_end(plan, first), last);
         const size_t group = lw_even_block(pass->units, plan->steps[first].group);
         for (size_t unit = 0; unit < pass->units; unit += group) {
             for (size_t i = first; i < end; i++) {

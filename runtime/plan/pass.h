@@ -3,7 +3,15 @@
 #ifndef LW_RUNTIME_PLAN_PASS_H
 #define LW_RUNTIME_PLAN_PASS_H
 
-#include "runtime/plan/plan.h"
+#include "runtime/plan/cuts.h"
+
+/* A part of a plan, for a run whose chunks are single units on the CPU. */
+typedef struct lw_plan_part {
+    const lw_cut *start, *end; /* NULL for the plan's own */
+    const lw_cut *from;        /* optional: where another plan hands the unit over */
+    bool is_last;              /* `end` is the last cut */
+    bool runs_head;            /* that plan has not run up to there yet */
+} lw_plan_part;
 
 /* Some units of a batch, to be run under one plan. */
 typedef struct lw_run {
@@ -20,6 +28,7 @@ typedef struct lw_run {
     size_t config;              /* of the plan, for a session */
     bool in_batch;              /* its units count towards the thread pool's shares of a batch */
     struct lw_frame_job *frame; /* optional, for a session: it runs in the plan's place */
+    lw_plan_part part;          /* zeroed for the whole plan */
 } lw_run;
 
 typedef struct lw_buffer {
@@ -32,7 +41,7 @@ typedef struct lw_workspace {
     const lw_allocator *allocator;
     lw_stream *stream; /* optional: with it, the host's arena is pinned */
     lw_buffer arenas[LW_PROCESSORS], gpu_scratch;
-    lw_buffer operands, ports, node_seconds;
+    lw_buffer operands, ports, node_seconds, handover;
     /* The first failure since lw_workspace_outcome(): a GPU's, or a fault in the data. */
     lw_status status;
     lw_error failure;
@@ -77,5 +86,8 @@ void lw_pass_all_steps(const lw_pass *pass);
 
 /* Waits for the GPU, and hands over the staged outputs and the GPU's times. */
 void lw_pass_finish(const lw_pass *pass);
+
+/* handover.c: all that a run on the CPU does with a chunk. */
+void lw_pass_run_part(const lw_pass *pass);
 
 #endif

@@ -187,6 +187,7 @@ lw_status lw_planner_plan(lw_planner *planner, const lw_graph *graph, const lw_p
     if (!plan)
         return lw_out_of_memory(err);
     plan->source = graph;
+    plan->backend = planner->backend;
     LW_TRY(fill_plan(&(planning){planner, plan, &plan->graph, .err = err}));
     *out = plan;
     return LW_OK;

@@ -32,6 +32,7 @@ typedef struct lw_step {
 
 typedef struct lw_plan {
     const lw_graph *source;
+    const lw_backend *backend; /* of its steps on the CPU */
     lw_graph graph; /* the source with devices, copies, narrowed values, and the real precisions */
     lw_step *steps;
     size_t step_count;

@@ -39,6 +39,7 @@ bool lw_workspace_create_like(lw_workspace *space, const lw_workspace *model)
     if (reserve_like(&space->operands, &model->operands, allocator) &&
         reserve_like(&space->ports, &model->ports, allocator) &&
         reserve_like(&space->node_seconds, &model->node_seconds, allocator) &&
+        reserve_like(&space->handover, &model->handover, allocator) &&
         reserve_like(space->arenas, model->arenas, allocator))
         return true;
     lw_workspace_release(space);
@@ -102,6 +103,7 @@ void lw_workspace_release(lw_workspace *space)
     lw_buffer_release(&space->operands, space->allocator);
     lw_buffer_release(&space->ports, space->allocator);
     lw_buffer_release(&space->node_seconds, space->allocator);
+    lw_buffer_release(&space->handover, space->allocator);
     if (!space->stream)
         lw_buffer_release(&space->arenas[LW_ON_CPU], space->allocator);
 }

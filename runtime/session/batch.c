@@ -1,6 +1,5 @@
 /* Running a batch, and reading what happened. */
 
-#include <math.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -46,144 +45,9 @@ static lw_status start_batch(lw_batch *batch, lw_error *err)
     session->noise_stream += batch->all_units;
     lw_control_start_report(control, batch->all_units * session->info.granule);
     for (size_t i = 0; i < session->config_count; i++)
-        session->uses[i].batch_units = 0;
+        session->uses[i].batch_units = session->uses[i].sections_run = 0;
     lw_thread_pool_start_batch(session->thread_pool, batch->run.units);
     return LW_OK;
-}
-
-lw_status lw_session_run_plan(lw_session *session, const lw_run *run, lw_error *err)
-{
-    if (run->frame)
-        lw_run_frame(&session->executor, run, run->frame);
-    else
-        lw_executor_run(&session->executor, run);
-    return lw_executor_outcome(&session->executor, err);
-}
-
-lw_status lw_session_execute(lw_session *session, const lw_run *run, lw_error *err)
-{
-    return (session->info.depends_on_data ? lw_session_run_segments
-                                          : lw_session_run_plan)(session, run, err);
-}
-
-typedef struct round_times {
-    double seconds, on_cpu;
-} round_times;
-
-/* A dry run's samples do not count, since they run again. */
-static lw_status run_config(lw_session *session, lw_decision decision, lw_run run,
-                            round_times *times, lw_error *err)
-{
-    LW_TRY(lw_session_plan(session, session->current, decision.config, err));
-    const lw_planned_config *state = &session->current->configs[decision.config];
-    const size_t units = decision.is_dry_run ? 0 : run.units;
-    run.plan = state->plan;
-    run.gpu_plans = state->gpu_plans;
-    run.config = decision.config;
-    run.in_batch &= !decision.is_dry_run;
-    run.node_seconds = decision.is_dry_run ? NULL : state->batch_seconds;
-    const double start_on_cpu = lw_thread_seconds();
-    const double start = lw_now();
-    run.frame = lw_session_start_frame(session, decision);
-    const lw_status status = lw_session_execute(session, &run, err);
-    if (run.frame)
-        lw_session_finish_frame(session, decision.config, status == LW_OK);
-    times->seconds = lw_now() - start;
-    times->on_cpu = lw_thread_seconds() - start_on_cpu;
-    if (status == LW_NO_MEMORY)
-        return status;
-    session->uses[decision.config].batch_units += units;
-    session->control.config_samples[decision.config] += units * session->info.granule;
-    session->control.config_ms[decision.config] += times->seconds * 1e3;
-    return decision.is_dry_run && status == LW_INVALID ? LW_OK : status;
-}
-
-/* A forecast error just after a change of shapes corrects their work estimate, not the load. */
-static void correct_work(lw_session *session, double seconds_per_unit)
-{
-    const double rate = 0.4;
-    const double most_surprise = 2;
-    lw_specialisation *shapes = session->current;
-    const double surprise =
-        seconds_per_unit / lw_deadline_policy_expected_seconds(session->control.deadline_policy);
-    if (shapes != session->last_observed && shapes != &session->first)
-        shapes->correction *= pow(fmin(fmax(surprise, 1 / most_surprise), most_surprise), rate);
-    session->last_observed = shapes;
-    session->control.work = lw_work_of(session, shapes);
-}
-
-static lw_status run_or_make_room(lw_session *session, lw_decision decision, lw_run run,
-                                  round_times *times, lw_error *err)
-{
-    const lw_status status = run_config(session, decision, run, times, err);
-    return lw_session_start_afresh(session, status) ? run_config(session, decision, run, times, err)
-                                                    : status;
-}
-
-lw_status lw_session_run_round(lw_session *session, lw_decision *decision, lw_run run,
-                               lw_error *err)
-{
-    lw_planned_config *state = &session->current->configs[decision->config];
-    round_times times = {0};
-    if (decision->config == 0) {
-        LW_TRY(run_or_make_room(session, *decision, run, &times, err));
-    } else if (!state->is_too_large) {
-        const lw_status status = run_config(session, *decision, run, &times, err);
-        state->is_too_large = lw_is_over_limit(session, status);
-        LW_TRY(state->is_too_large ? LW_OK : status);
-    }
-    if (decision->config != 0 && state->is_too_large) {
-        *decision = (lw_decision){.config = 0};
-        return run_or_make_room(session, *decision, run, &times, err);
-    }
-    /* Time that rebalancing the leaves will save is no reason to approximate. */
-    const double seconds = times.seconds - session->thread_pool->avoidable_seconds;
-    /* A thread that waits for a GPU may sleep, which is not a stall. */
-    const double stalled = lw_uses_gpu(state) ? 0 : seconds - times.on_cpu;
-    correct_work(session, (seconds - fmax(stalled, 0)) / (double)run.units);
-    lw_control_observe(&session->control, run.units, seconds, stalled);
-    return LW_OK;
-}
-
-/* Ranks that share rows run in step, so rank 0 sees the slowest, and decides for all. */
-static lw_decision decide(lw_session *session, size_t units_left)
-{
-    const lw_decision own = lw_control_decide(&session->control, units_left);
-    double numbers[] = {(double)own.config, own.is_dry_run};
-    lw_session_broadcast(session, numbers, LW_COUNT(numbers));
-    return (lw_decision){.config = (size_t)numbers[0],
-                         .is_dry_run = numbers[1] > 0,
-                         .affordable_work = own.affordable_work};
-}
-
-/* Ranks that share rows stay in step, so after a failure their rounds still all run. */
-static lw_status run_in_rounds(lw_batch *batch, lw_error *err)
-{
-    lw_session *session = batch->session;
-    const bool refines = session->control.goals.policy == LW_POLICY_REFINE;
-    lw_run run = batch->run;
-    lw_status status = LW_OK;
-    for (size_t left = run.units; left > 0 && (status == LW_OK || session->options.cluster);) {
-        lw_decision decision = decide(session, left);
-        run.units = LW_MIN(session->control.round, left);
-        const lw_status own =
-            lw_session_run_round(session, &decision, run, status == LW_OK ? err : NULL);
-        status = status == LW_OK ? own : status;
-        if (decision.is_dry_run)
-            continue;
-        for (size_t i = 0; refines && i < run.units; i++)
-            session->current->refine.configs[run.first_unit + i] = decision.config;
-        run.first_unit += run.units;
-        left -= run.units;
-    }
-    return status == LW_OK && refines ? lw_batch_refine(batch, err) : status;
-}
-
-static lw_status run_whole(lw_batch *batch, lw_error *err)
-{
-    lw_session *session = batch->session;
-    const lw_decision decision = {.config = session->control.goals.config};
-    return run_or_make_room(session, decision, batch->run, &(round_times){0}, err);
 }
 
 static lw_status run_batch(lw_batch *batch, lw_error *err)
@@ -192,14 +56,17 @@ static lw_status run_batch(lw_batch *batch, lw_error *err)
     const lw_control *control = &session->control;
     const lw_request *request = batch->request;
     lw_thread_pool *thread_pool = session->thread_pool;
+    lw_batch_take_turn(batch);
     if (request->converter) {
+        const double start = lw_now();
         lw_framing_run(&request->converter->framing, request->frames, request->frame_count,
                        &thread_pool->team, session->framed_values.data);
-        lw_stretch(control->batch.start.time, batch->run.slowdown);
+        lw_stretch(start, batch->run.slowdown);
     }
     lw_status status = lw_batch_compare_frame(batch, err);
     if (status == LW_OK && batch->run.units > 0)
-        status = lw_control_decides(control) ? run_in_rounds(batch, err) : run_whole(batch, err);
+        status = lw_batch_run_units(batch, err);
+    lw_batch_end_turn(batch);
     lw_thread_pool_leave(thread_pool);
     batch->working_seconds = lw_now() - control->batch.start.time;
     for (size_t i = 0; i < thread_pool->leaf_count; i++)

@@ -1,4 +1,6 @@
 /* Timing plans against each other: for the deadline policy, the baseline, and the tuner. */
+#include <math.h>
+
 #include "base/arith.h"
 #include "base/timing.h"
 #include "runtime/session/session.h"
@@ -13,13 +15,46 @@ static double time_run(lw_session *session, const lw_run *run, double turn_secon
     size_t count = 0;
     for (double spent = 0; count == 0 || (count < MOST_REPEATS && spent < turn_seconds);
          spent += times[count++]) {
+        lw_session_take_idle_turn(session);
         const double start = lw_now();
         const lw_status status =
             lw_session_execute(session, run, *first_failure == LW_OK ? err : NULL);
         times[count] = lw_now() - start;
+        lw_session_end_idle_turn(session);
         *first_failure = *first_failure == LW_OK && status != LW_INVALID ? status : *first_failure;
     }
     return lw_quantile(times, count, 0.5);
+}
+
+/*
+ * A governor raises the clock only after a stretch of load, and a Jetson's GPU step by step. So
+ * this runs until neither the time nor the clock has improved for a while, which is longer if the
+ * clock reads below its limit. Once warm, one run is enough for the caches.
+ */
+static void warm_up(lw_session *session, const lw_run *run, bool settles, lw_status *first_failure,
+                    lw_error *err)
+{
+    const double least_gain = 0.03;
+    const double most_seconds = 5;
+    const double start = lw_now();
+    double best = INFINITY;
+    double highest_hz = 0;
+    double gained_at = start;
+    for (double goes_on = 1; goes_on > 0;) {
+        const double seconds = time_run(session, run, 0, first_failure, err);
+        const lw_conditions now = lw_conditions_now(&session->control.sensors, 0);
+        if (seconds < (1 - least_gain) * best || now.clock.hz > (1 + least_gain) * highest_hz) {
+            gained_at = now.time;
+            best = fmin(best, seconds);
+            highest_hz = fmax(highest_hz, now.clock.hz);
+        }
+        const double patience = now.clock.hz < 0.9 * now.clock.expected_hz ? 1
+                                : run->plan->gpu                           ? 0.25
+                                                                           : 0.03;
+        goes_on = settles && start > session->warm_until && now.time < gained_at + patience &&
+                  now.time < start + most_seconds;
+        lw_session_broadcast(session, &goes_on, 1);
+    }
 }
 
 lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_t count,
@@ -33,17 +68,21 @@ lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_
     lw_status status = lw_cluster_agree(session->options.cluster, own, err);
     lw_thread_pool_start_batch(session->thread_pool, lw_session_units(session));
     session->has_results = false;
+    double goes_on = own == LW_OK && status == LW_OK;
+    lw_sensors_follow(&session->control.sensors, true);
+    if (goes_on > 0)
+        warm_up(session, runs, budget.seconds > 0, &status, err);
     const double end = lw_now() + budget.seconds;
     size_t rounds = 0;
-    for (double goes_on = own == LW_OK && status == LW_OK; goes_on > 0;) {
-        if (rounds == 0) /* to warm the caches */
-            time_run(session, runs, 0, &status, err);
+    while (goes_on > 0) {
         for (size_t i = 0; i < count; i++)
             times[i * most + rounds] =
                 time_run(session, &runs[i], budget.turn_seconds, &status, err);
         goes_on = ++rounds < FEWEST_ROUNDS || (rounds < most && lw_now() < end);
         lw_session_broadcast(session, &goes_on, 1);
     }
+    lw_sensors_follow(&session->control.sensors, false);
+    session->warm_until = budget.seconds > 0 ? lw_now() + 0.02 : session->warm_until;
     if (own == LW_OK)
         lw_thread_pool_leave(session->thread_pool);
     for (size_t i = count; rounds > 0 && i-- > 0;) {
@@ -134,7 +173,8 @@ lw_status lw_session_time_baseline(lw_session *session, double *ms, lw_error *er
 size_t lw_session_round(const lw_session *session)
 {
     /* A GPU loses more by running a batch in parts than a mix of configs could gain. */
-    if (session->config_count == 1 || lw_uses_gpu(session->first.configs))
+    if ((session->config_count == 1 && !session->options.scheduler) ||
+        lw_uses_gpu(session->first.configs))
         return lw_session_units(session);
     const lw_plan *plan = session->current->configs[0].plan;
     const size_t fewest_rounds = 8;
@@ -145,16 +185,20 @@ size_t lw_session_round(const lw_session *session)
     return LW_MIN(LW_MAX(LW_MAX(chunk, divisible), 1) * threads, units);
 }
 
-static lw_status time_reuse(lw_session *session, const lw_candidate *candidates, size_t count,
+/* What a frame needs: the times of its sections, or in a sequence, of its tiles. */
+static lw_status time_parts(lw_session *session, const lw_candidate *candidates, size_t count,
                             lw_error *err)
 {
     lw_pool pool = {0};
-    const lw_tensor *inputs = make_inputs(&pool, &session->current->network.graph, 1);
-    lw_status status = inputs ? LW_OK : lw_out_of_memory(err);
-    for (const lw_candidate *c = candidates; status == LW_OK && c < candidates + count; c++) {
-        const lw_run run = {session->current->configs[c->config].plan, .inputs = inputs,
-                            .outputs = session->output_data, .units = 1, .config = c->config};
-        status = lw_session_time_reuse(session, c->config, run, err);
+    lw_run run = {.inputs = make_inputs(&pool, &session->current->network.graph, 1),
+                  .outputs = session->output_data,
+                  .units = 1};
+    lw_status status = run.inputs ? lw_session_time_sections(session, candidates, count, run, err)
+                                  : lw_out_of_memory(err);
+    for (size_t i = 0; status == LW_OK && session->options.sequence && i < count; i++) {
+        run.config = candidates[i].config;
+        run.plan = session->current->configs[run.config].plan;
+        status = lw_session_time_reuse(session, run.config, run, err);
     }
     lw_pool_release(&pool);
     return status;
@@ -193,14 +237,16 @@ lw_status lw_session_calibrate(lw_session *session, const lw_goals *goals, const
     const bool is_known = has_all_timings(saved, candidates, count);
     if (!is_known)
         LW_TRY(time_candidates(session, candidates, count, control->round, 0.5, err));
-    if (session->options.sequence)
-        LW_TRY(time_reuse(session, candidates, count, err));
+    LW_TRY(time_parts(session, candidates, count, err));
     for (size_t i = 0; i < count; i++) {
         candidates[i].seconds /= (double)control->round * control->work;
         candidates[i].is_guess = false;
     }
     LW_TRY(lw_control_set_candidates(control, candidates, count, lw_unslowed_hz(&control->sensors),
                                      err));
+    if (session->has_timed_sections)
+        lw_deadline_policy_set_sections(control->deadline_policy,
+                                        (lw_sections){LW_MOST_SECTIONS, session->sections, file});
     if (is_known)
         restore_forecast(lw_deadline_policy_forecast(control->deadline_policy), saved, candidates);
     session->timed_for_energy = goals->policy == LW_POLICY_ENERGY;

@@ -124,6 +124,7 @@ static lw_status make_plan(lw_session *session, lw_specialisation *shapes, size_
     if (!plan->gpu && session->thread_pool->device_count > 0 && shapes->leaf_planners)
         LW_TRY(plan_for_leaves(session, shapes, state, err));
     LW_TRY(lw_session_plan_reuse(session, shapes, config, plan, err));
+    LW_TRY(lw_session_cut(session, shapes, config, plan, err));
     LW_TRY(lw_session_list_layers(session, shapes, config, plan, err));
     state->plan = plan;
     shapes->bytes += may_be_evicted ? bytes_of(shapes, state) - bytes_before : 0;

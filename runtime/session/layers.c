@@ -68,6 +68,17 @@ lw_status lw_session_list_layers(lw_session *session, lw_specialisation *shapes,
     return LW_OK;
 }
 
+static bool has_run(const lw_planned_config *state, const lw_config_use *use, size_t node)
+{
+    if (!state->cuts || use->sections_run == 0)
+        return true;
+    const size_t step = (size_t)(lw_plan_step_of(state->plan, node) - state->plan->steps);
+    size_t section = 0;
+    while (state->cuts[section].step <= step)
+        section++;
+    return use->sections_run >> section & 1;
+}
+
 void lw_session_record_layers(lw_session *session, const lw_specialisation *shapes, size_t config,
                               size_t units)
 {
@@ -80,7 +91,7 @@ void lw_session_record_layers(lw_session *session, const lw_specialisation *shap
     for (size_t n = 0, i = 0; n < plan->graph.node_count;
          i += plan->graph.nodes[n++].op.kind != LW_OP_COPY) {
         const lw_op op = plan->graph.nodes[n].op;
-        if (op.kind == LW_OP_COPY)
+        if (op.kind == LW_OP_COPY || !has_run(state, &session->uses[config], i))
             continue;
         const lw_promise_cost model = lw_promise_op_cost(&op, units, 1);
         control->report.promise_ms += model.seconds * 1e3;

@@ -99,7 +99,8 @@ lw_status lw_session_start_threads(lw_session *session, lw_error *err)
 {
     lw_thread_pool_options options = {.split = session->options.split,
                                       .seed = session->options.seed,
-                                      .never_spins = session->options.never_spins};
+                                      .never_spins = session->options.never_spins,
+                                      .is_realtime = session->options.realtime};
     if (session->options.cpus && tree_path(session))
         return lw_fail(err, LW_INVALID, "a list of CPUs and a location tree exclude each other");
     if (session->options.cpus)

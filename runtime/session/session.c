@@ -120,13 +120,16 @@ static lw_status set_up(lw_session *session, lw_error *err)
     LW_TRY(lw_session_prepare_segments(session, err));
     LW_TRY(lw_session_start_threads(session, err));
     LW_TRY(lw_session_prepare_ranks(session, err));
+    LW_TRY(lw_session_join_scheduler(session, err));
     if (options->keep_profile)
         LW_TRY(lw_profile_open(&session->control.profile, err));
     LW_TRY(lw_session_plan(session, first, 0, err));
     const bool on_gpu = lw_uses_gpu(session->current->configs);
     session->info.kernels = on_gpu ? session->executor.drivers->gpu->backend.name
                                    : session->first.planner.backend->name;
-    return open_control(session, on_gpu ? LW_CLOCK_GPU : LW_CLOCK_CPU, err);
+    LW_TRY(open_control(session, on_gpu ? LW_CLOCK_GPU : LW_CLOCK_CPU, err));
+    session->info.meter_needs_root = lw_monitor_needs_root(session->control.sensors.monitor);
+    return LW_OK;
 }
 
 lw_status lw_session_create(const lw_model *model, const lw_session_options *options,
@@ -161,6 +164,7 @@ void lw_session_destroy(lw_session *session)
         return;
     if (session->process != getpid())
         session->control.profile = (lw_profile){0};
+    lw_session_leave_scheduler(session);
     lw_control_close(&session->control);
     lw_executor_release(&session->executor);
     lw_session_release_segments(session);

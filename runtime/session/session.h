@@ -3,6 +3,7 @@
 #define LW_RUNTIME_SESSION_H
 
 #include "controller/loop/control.h"
+#include "controller/policy/allotment.h"
 #include "runtime/cluster/rows.h"
 #include "runtime/plan/executor.h"
 #include "runtime/video/stream.h"
@@ -16,6 +17,7 @@ typedef struct lw_planned_config {
     const lw_plan *plan;       /* NULL until the config may be needed */
     const lw_plan **gpu_plans; /* as in lw_run */
     lw_reuse_plan *reuse;      /* in a sequence, if this config fills or uses what streams keep */
+    const lw_cut *cuts;        /* the ends of its sections; NULL if it only runs whole */
     bool is_too_large;         /* for the memory limit */
     bool uses_promise;
     /* If layers are timed: each node's seconds in this batch, and its row in the config's totals.
@@ -33,7 +35,8 @@ typedef struct lw_layer_row {
 
 /* What a session keeps for each config, whatever the shapes. */
 typedef struct lw_config_use {
-    size_t batch_units; /* that it has run in this batch, even if `refine` then redid them */
+    size_t batch_units;    /* that it has run in this batch, even if `refine` then redid them */
+    unsigned sections_run; /* a bit for each in this batch; 0 if it ran whole */
     lw_layer_row *rows;
     size_t row_count;
     /* In a sequence, a frame's work is `fixed_work` + `work_per_cost` * lw_reuse_cost(). */
@@ -110,6 +113,14 @@ typedef struct lw_sequence_state {
     double cost;
 } lw_sequence_state;
 
+/* A session's part in a scheduler. */
+typedef struct lw_turn_state {
+    lw_demand demand;    /* under the scheduler's lock */
+    double due;          /* of the running batch; INFINITY without a deadline */
+    double unit_seconds; /* of the last batch, for want of a forecast */
+    bool is_member;
+} lw_turn_state;
+
 struct lw_session {
     lw_pool pool;
     const lw_model *model;
@@ -131,6 +142,11 @@ struct lw_session {
     lw_thread_pool *thread_pool;
     lw_executor executor;
     lw_rank_state rank_state;
+    lw_turn_state turn;
+    lw_timed_section (
+        *sections)[LW_MOST_SECTIONS]; /* for each config; NULL until they are needed */
+    bool has_timed_sections;          /* of all the deadline policy's candidates */
+    double warm_until;                /* the clock has had time to rise, and has not fallen */
 
     lw_specialisation first;    /* for the shapes at creation; it keeps the packed weights of all */
     lw_specialisation *others;  /* most recently used first */
@@ -267,6 +283,7 @@ lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_
 typedef struct lw_batch {
     lw_session *session;
     const lw_request *request;
+    const lw_cut *cut;      /* at which its sample waits, between sections */
     lw_run run;             /* of all this rank's units, with no plan yet */
     size_t all_units;       /* on all ranks */
     double working_seconds; /* from its start to this rank's last op */
@@ -292,7 +309,10 @@ static inline void *lw_requested_output(const lw_request *request, size_t output
     return typed || !request->outputs ? typed : request->outputs[output];
 }
 
-/* batch.c */
+/* rounds.c */
+
+/* Runs all of this rank's units. */
+lw_status lw_batch_run_units(lw_batch *batch, lw_error *err);
 
 /* Runs one plan, or its frame's job. */
 lw_status lw_session_run_plan(lw_session *session, const lw_run *run, lw_error *err);
@@ -306,6 +326,42 @@ lw_status lw_session_execute(lw_session *session, const lw_run *run, lw_error *e
  */
 lw_status lw_session_run_round(lw_session *session, lw_decision *decision, lw_run run,
                                lw_error *err);
+
+/* sections.c */
+
+/* Whether the current shapes may run in sections, under a config that has cuts. */
+bool lw_session_may_cut(const lw_session *session);
+
+/* Gives a planned config its cuts, if it can have any. */
+lw_status lw_session_cut(lw_session *session, lw_specialisation *shapes, size_t config,
+                         const lw_plan *plan, lw_error *err);
+
+/* Times the candidates' sections, if all have cuts. `run` has the inputs. */
+lw_status lw_session_time_sections(lw_session *session, const lw_candidate *candidates,
+                                   size_t count, lw_run run, lw_error *err);
+
+/* The part of its config's plan that a decision runs. It moves the batch's cut on. */
+lw_plan_part lw_batch_next_part(lw_batch *batch, lw_decision decision);
+
+/* After the last section: counts the sample for the config that lost most. */
+void lw_session_count_route(lw_session *session, size_t last_config);
+
+/* scheduler.c. These do nothing without a scheduler, and in the child of a fork. */
+
+lw_status lw_session_join_scheduler(lw_session *session, lw_error *err);
+void lw_session_leave_scheduler(lw_session *session);
+
+/* Around a batch that has started: states its demand, and waits for its turn; gives that up. */
+void lw_batch_take_turn(lw_batch *batch);
+void lw_batch_end_turn(lw_batch *batch);
+
+/* Between rounds or sections: lets more urgent batches run, and updates the time that is withheld.
+ */
+void lw_batch_yield(lw_batch *batch, double share_left);
+
+/* Around work that has no deadline, such as timing. */
+void lw_session_take_idle_turn(lw_session *session);
+void lw_session_end_idle_turn(lw_session *session);
 
 /* sequences.c. These do nothing without the option `sequence`. */
 

@@ -14,19 +14,11 @@ static const size_t most_kept_bytes = (size_t)64 << 20;
 /* Only the ratios between shapes matter, and rounds that have been timed correct those. */
 static double estimate_cycles(const lw_network *network)
 {
-    const double macs_per_cycle = 24;
-    const double values_per_cycle = 2;
-    const double weights_per_cycle = 2;
-    const double cycles_per_node = 300;
     const size_t largest_chunk = 16;
-    const double chunk = (double)LW_MIN(lw_network_units(network), largest_chunk);
-    const lw_graph *graph = &network->graph;
-    double cycles = cycles_per_node;
-    for (const lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        cycles +=
-            lw_op_macs(&node->op) / macs_per_cycle +
-            (double)lw_shape_count(&node->op.output.shape) / values_per_cycle +
-            ((double)lw_conv_weight_count(&node->op) / weights_per_cycle + cycles_per_node) / chunk;
+    const size_t chunk = LW_MIN(lw_network_units(network), largest_chunk);
+    double cycles = 1;
+    for (size_t i = 0; i < network->graph.node_count; i++)
+        cycles += lw_estimate_cycles(&network->graph.nodes[i].op, chunk);
     return cycles;
 }
 

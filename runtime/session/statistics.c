@@ -81,6 +81,13 @@ static void print_metrics(page *p, const lw_session *session, const lw_statistic
     print_value(p, "_count", NULL, NULL, (double)s->batches);
     start_metric(p, "missed_batches_total", "counter", "Batches that were late.");
     print_value(p, "", NULL, NULL, (double)s->missed);
+    start_metric(p, "missed_by_cause_total", "counter", "Batches that were late, by cause.");
+    for (lw_cause cause = 1; lw_cause_name(cause); cause++)
+        print_value(p, "", "cause", lw_cause_name(cause), (double)s->missed_by[cause]);
+    start_metric(p, "switched_by_cause_total", "counter",
+                 "Batches that left the first config and were in time, by cause.");
+    for (lw_cause cause = 1; lw_cause_name(cause); cause++)
+        print_value(p, "", "cause", lw_cause_name(cause), (double)s->switched_by[cause]);
     start_metric(p, "stale_requests_total", "counter", "Requests that were refused as too old.");
     print_value(p, "", NULL, NULL, (double)s->stale);
     start_metric(p, "expected_loss_points", "gauge",

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/timing.h"
+#include "runtime/tune/handovers.h"
 #include "runtime/tune/tuner.h"
 
 static double timing_seconds(const lw_tuner *tuner, size_t finalists)
@@ -21,7 +22,7 @@ double lw_reporting_seconds(const lw_tuner *tuner, size_t finalists, double pass
                                  tuning->session->thread_pool->team.size;
     return (1 + passes) * tuner->unit_seconds * (double)tuner->reporting.count +
            fmax(timing_seconds(tuner, finalists), 3 * (1 + passes) * batch_seconds) +
-           (double)(finalists + 1) * lw_tuning_power_seconds(tuning);
+           (double)(finalists + 1) * lw_tuning_power_seconds(tuning) + lw_handover_seconds(tuning);
 }
 
 /* Evaluating it, in the baseline's time. Frames run one by one, beside the baseline's. */

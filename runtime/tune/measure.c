@@ -2,8 +2,8 @@
 #include "base/options.h"
 #include "base/timing.h"
 #include "controller/configs/config_writer.h"
+#include "runtime/tune/handovers.h"
 #include "runtime/tune/output.h"
-#include "runtime/tune/tuning_session.h"
 
 typedef struct measuring {
     lw_tuning_session tuning;
@@ -77,7 +77,7 @@ static lw_status measure_all(measuring *m)
         point->energy = lw_tuning_energy_gain(tuning, point->speedup, *m->watts, m->watts[i]);
     }
     file->baseline_ms = lw_quantile(m->baseline_ms, file->count, 0.5);
-    return LW_OK;
+    return lw_measure_handovers(tuning, m->recipes, all, file, m->err);
 }
 
 /*

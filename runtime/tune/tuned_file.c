@@ -1,6 +1,7 @@
 /* A front as a config file, with each set of refitted weights stored once. */
 #include "controller/configs/config_writer.h"
 #include "runtime/emit/program.h"
+#include "runtime/tune/handovers.h"
 #include "runtime/tune/output.h"
 #include "runtime/tune/tuner.h"
 
@@ -128,10 +129,22 @@ static lw_status add_blocks(writing *w, const lw_tuned_front *front)
     return LW_OK;
 }
 
+static lw_status add_handovers(writing *w, const lw_tuned_front *front)
+{
+    lw_tuning_session *tuning = &w->tuner->tuning;
+    lw_recipe recipes[1 + LW_MOST_FINALISTS];
+    if (!lw_recipe_create(recipes, &w->file.pool, tuning->network))
+        return lw_out_of_memory(w->err);
+    for (size_t i = 1; i < front->count; i++)
+        recipes[i] = *front->points[i].recipe;
+    return lw_measure_handovers(tuning, recipes, w->tuner->reporting, &w->file, w->err);
+}
+
 static lw_status write_front(writing *w, const lw_tuned_front *front, lw_config_file **out)
 {
     lw_config_file *file = &w->file;
     LW_TRY(add_blocks(w, front));
+    LW_TRY(add_handovers(w, front));
     LW_TRY(lw_tie_to_model(w->tuner->tuning.network->model, &file->pool, &file->tie, w->err));
     lw_checksum checksum;
     LW_TRY(lw_output_open(&w->output, w->path, w->err));

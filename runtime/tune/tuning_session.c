@@ -213,7 +213,8 @@ static void run_step(lw_tuning_session *tuning, const lw_variant_plan *variant, 
                         .outputs = tuning->outputs,
                         .units = range.count,
                         .node_seconds = node_seconds,
-                        .noise_stream = tuning->options.seed + range.first};
+                        .noise_stream = tuning->options.seed + range.first,
+                        .part = variant->part};
     tuning->running.wall -= lw_now();
     tuning->running.cpu -= lw_thread_seconds();
     lw_executor_run(&tuning->untimed, &run);

@@ -15,6 +15,7 @@ typedef struct lw_variant_plan {
     const lw_plan *plan;
     lw_reuse_plan *reuse_plan; /* NULL unless it reuses tiles */
     lw_reuse reuse;
+    lw_plan_part part; /* that is evaluated; zeroed for the whole plan */
 } lw_variant_plan;
 
 /* A zeroed one may be released, and an open one must not move. */

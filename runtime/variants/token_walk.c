@@ -186,8 +186,12 @@ void lw_token_walk_add(lw_token_walk *walk, const lw_node *node)
     added.output = LW_NONE;
     if (walk->status == LW_OK)
         walk->status = lw_graph_append(walk->graph, &added, walk->err);
-    for (size_t i = 0; i < lw_op_output_count(&node->op); i++)
+    for (size_t i = 0; i < lw_op_output_count(&node->op); i++) {
         lw_set_form(walk, node->outputs[i], (lw_token_form){added.outputs[i], set});
+        if (walk->status == LW_OK)
+            walk->graph->values[added.outputs[i]].origin =
+                walk->graph->values[node->outputs[i]].origin;
+    }
 }
 
 lw_status lw_token_walk_finish(lw_token_walk *walk)

@@ -77,7 +77,10 @@ lw_status lw_variant_for_fitting(lw_network *network, const lw_recipe *recipe, l
     if (recipe->prefers_unfused && exact->unfused && !needs_fused_ops(network, recipe))
         exact = exact->unfused;
     LW_TRY(lw_graph_copy(graph, exact, err));
+    graph->exact = exact;
     for (lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        for (size_t i = 0; i < lw_op_output_count(&node->op); i++)
+            graph->values[node->outputs[i]].origin = lw_origin((size_t)(node - graph->nodes), i);
         if (!node->site)
             continue;
         const lw_layer_setting *setting = &recipe->layers[lw_layer_of(node)];

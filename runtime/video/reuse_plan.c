@@ -68,7 +68,7 @@ static lw_status find_grid(planning *p, lw_extent extent, lw_grid **out)
 static lw_status cut_sections(planning *p)
 {
     lw_reuse_plan *plan = p->plan;
-    lw_section *last = NULL;
+    lw_reuse_section *last = NULL;
     for (size_t n = 0; n < p->graph->node_count; n++) {
         const lw_node_role *own = &p->roles[n];
         lw_grid *grid = NULL;
@@ -77,7 +77,7 @@ static lw_status cut_sections(planning *p)
         if (!last || last->role != own->role || last->grid != grid || has_gate(p, n) ||
             own->role == LW_BY_STRIPS || own->role == LW_BY_JOINING) {
             last = &plan->sections[plan->section_count++];
-            *last = (lw_section){own->role, n, .grid = grid};
+            *last = (lw_reuse_section){own->role, n, .grid = grid};
         }
         last->node_count++;
         for (size_t i = 0; i < lw_op_output_count(&p->graph->nodes[n].op); i++)
@@ -87,7 +87,7 @@ static lw_status cut_sections(planning *p)
 }
 
 /* No list may pass a gate, since more tiles may be computed from there on. */
-static lw_section_input describe_input(const planning *p, const lw_section *s, size_t n,
+static lw_section_input describe_input(const planning *p, const lw_reuse_section *s, size_t n,
                                        size_t input, size_t last_gate)
 {
     const lw_node *node = &p->graph->nodes[n];
@@ -110,7 +110,7 @@ static lw_section_input describe_input(const planning *p, const lw_section *s, s
 }
 
 /* A join or a window has an entry for each of its inputs, and other sections one for each value. */
-static lw_status list_inputs(planning *p, lw_section *s, size_t last_gate)
+static lw_status list_inputs(planning *p, lw_reuse_section *s, size_t last_gate)
 {
     const bool is_single = s->role == LW_BY_JOINING || s->role == LW_BY_STRIPS;
     const bool is_all = s == &p->plan->whole;
@@ -172,7 +172,7 @@ static size_t keep(planning *p, size_t value, const char *name)
     return offset;
 }
 
-static lw_status add_output(planning *p, lw_section *s, size_t value)
+static lw_status add_output(planning *p, lw_reuse_section *s, size_t value)
 {
     s->outputs = lw_pool_grow(p->pool, s->outputs, s->output_count, sizeof value);
     if (!s->outputs)
@@ -185,7 +185,7 @@ static lw_status house_output(planning *p, const lw_node *node, size_t value)
 {
     const value_use *use = &p->uses[value];
     lw_home *home = &p->plan->homes[value];
-    lw_section *s = &p->plan->sections[use->writer];
+    lw_reuse_section *s = &p->plan->sections[use->writer];
     if (use->last_reader == LW_NONE && home->port == LW_NONE)
         return LW_OK;
     LW_TRY(add_output(p, s, value));
@@ -224,7 +224,7 @@ static lw_status house_values(planning *p)
     return LW_OK;
 }
 
-static lw_status lay_out_strips(planning *p, lw_section *s, size_t number)
+static lw_status lay_out_strips(planning *p, lw_reuse_section *s, size_t number)
 {
     const size_t cached_bytes = (size_t)192 << 10;
     const lw_op *op = &p->graph->nodes[s->first_node].op;
@@ -251,7 +251,7 @@ static lw_status lay_out_strips(planning *p, lw_section *s, size_t number)
     return LW_OK;
 }
 
-static lw_status make_rooms(planning *p, lw_section *s, size_t number)
+static lw_status make_rooms(planning *p, lw_reuse_section *s, size_t number)
 {
     for (lw_section_input *in = s->inputs; in < s->inputs + s->input_count; in++) {
         if (in->form == LW_GATHERED) {
@@ -269,7 +269,7 @@ static lw_status make_rooms(planning *p, lw_section *s, size_t number)
 }
 
 /* The shape in which a node of the section reads an input, for one unit. */
-static lw_shape unit_shape(const lw_section *s, const lw_op *op, size_t input)
+static lw_shape unit_shape(const lw_reuse_section *s, const lw_op *op, size_t input)
 {
     lw_shape shape = op->inputs[input].shape;
     if (s->role == LW_BY_STRIPS) {
@@ -285,7 +285,7 @@ static lw_shape unit_shape(const lw_section *s, const lw_op *op, size_t input)
     return shape;
 }
 
-static lw_status add_node(planning *p, lw_section *s, const lw_node *source)
+static lw_status add_node(planning *p, lw_reuse_section *s, const lw_node *source)
 {
     lw_graph *graph = &s->graph;
     lw_node node = *source;
@@ -323,7 +323,7 @@ static lw_status add_node(planning *p, lw_section *s, const lw_node *source)
     return LW_OK;
 }
 
-static lw_status build_graph(planning *p, lw_section *s)
+static lw_status build_graph(planning *p, lw_reuse_section *s)
 {
     lw_graph *graph = &s->graph;
     graph->inputs = lw_pool_alloc(&graph->pool, s->input_count, sizeof *graph->inputs);
@@ -343,7 +343,7 @@ static lw_status build_graph(planning *p, lw_section *s)
 }
 
 /* The graph borrows the pool while it is built, so that all are released together. */
-static lw_status plan_section(planning *p, lw_section *s, lw_planner *planner,
+static lw_status plan_section(planning *p, lw_reuse_section *s, lw_planner *planner,
                               lw_executor *executor)
 {
     s->graph.pool = *p->pool;
@@ -402,7 +402,7 @@ static lw_status fill_plan(planning *p, lw_planner *planner, lw_executor *execut
         return lw_out_of_memory(p->err);
     LW_TRY(lay_out(p));
     for (size_t i = 0; plan->grid_count > 0 && i <= plan->section_count; i++) {
-        lw_section *s = i < plan->section_count ? &plan->sections[i] : &plan->whole;
+        lw_reuse_section *s = i < plan->section_count ? &plan->sections[i] : &plan->whole;
         if (s->role != LW_BY_JOINING)
             LW_TRY(plan_section(p, s, planner, executor));
     }

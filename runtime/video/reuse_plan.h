@@ -34,7 +34,7 @@ typedef struct lw_section_input {
     bool is_gate, is_image; /* the second: it has the section's extent */
 } lw_section_input;
 
-typedef struct lw_section {
+typedef struct lw_reuse_section {
     lw_role role;
     size_t first_node, node_count;
     lw_grid *grid; /* NULL if it runs whole */
@@ -46,16 +46,16 @@ typedef struct lw_section {
     lw_strips strips;
     size_t strip_rooms[3]; /* in the scratch: for the input, a residual and the output */
     double copies;         /* the values that are gathered or scattered for each pixel */
-} lw_section;
+} lw_reuse_section;
 
 /* It is used by one thread at a time, which changes its grids and lists. */
 typedef struct lw_reuse_plan {
     const lw_graph *graph;
     lw_frame_layout frame;
     lw_home *homes;
-    lw_section *sections;
+    lw_reuse_section *sections;
     size_t section_count;
-    lw_section whole; /* all nodes on all pixels, which fills everything that is kept */
+    lw_reuse_section whole; /* all nodes on all pixels, which fills everything that is kept */
     lw_grid *grids;
     size_t grid_count;
     size_t kept_bytes, scratch_bytes;

@@ -1,4 +1,5 @@
 /* A parallel-for that never waits for a worker to start: other threads steal its task. */
+#include "base/timing.h"
 #include "sched/threads/thread_pool.h"
 
 typedef struct tasks {
@@ -49,18 +50,27 @@ static int assign_first_tasks(const lw_thread_pool *thread_pool, size_t count, i
  * Each worker is offered the same first task as in the previous op, for cache locality. The other
  * tasks, and any offer that its worker has not started, go to whichever thread is free.
  */
-static void run_with_helpers(const lw_thread_pool *thread_pool, int helpers, size_t count,
+static void run_with_helpers(lw_thread_pool *thread_pool, int helpers, size_t count,
                              lw_task_fn *task, void *context)
 {
     tasks all = {thread_pool, task, context, count, (size_t)helpers + 1, helpers};
+    const double start = lw_now();
     for (int i = 1; i < thread_pool->team.size; i++)
         if (thread_pool->workers[i].first_task > 0)
             lw_worker_offer(thread_pool->workers[i].thread, accept_offer, &all);
     task(context, 0, 0);
     take_tasks(&all, 0);
-    for (int i = 1; i < thread_pool->team.size; i++)
-        if (thread_pool->workers[i].first_task > 0)
-            lw_worker_wait(thread_pool->workers[i].thread);
+    double now = lw_now();
+    for (lw_thread *m = thread_pool->workers + 1; m < thread_pool->workers + thread_pool->team.size;
+         m++) {
+        if (m->first_task == 0)
+            continue;
+        const double before = now;
+        lw_worker_wait(m->thread);
+        now = lw_now();
+        m->awaited += now - before;
+    }
+    lw_thread_pool_review_helpers(thread_pool, now - start);
 }
 
 void lw_parallel_for(const lw_team *self, size_t count, lw_task_fn *task, void *context)

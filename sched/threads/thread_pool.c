@@ -10,6 +10,8 @@
 
 static void stop_threads(lw_thread_pool *thread_pool)
 {
+    lw_priority_stop(thread_pool->priority);
+    thread_pool->priority = NULL;
     for (int i = 1; thread_pool->workers && i < thread_pool->team.size; i++) {
         lw_worker_stop(thread_pool->workers[i].thread);
         thread_pool->workers[i].thread = NULL;
@@ -18,6 +20,7 @@ static void stop_threads(lw_thread_pool *thread_pool)
 
 static lw_status start_threads(lw_thread_pool *thread_pool, lw_error *err)
 {
+    pthread_t threads[LW_MAX_THREADS];
     stop_threads(thread_pool);
     for (int i = 1; i < thread_pool->team.size; i++) {
         lw_thread *member = &thread_pool->workers[i];
@@ -25,7 +28,11 @@ static lw_status start_threads(lw_thread_pool *thread_pool, lw_error *err)
                                        CPU_COUNT(&member->cpus) > 0 ? &member->cpus : NULL,
                                        thread_pool->spin_seconds};
         LW_TRY(lw_worker_start(setup, &member->thread, err));
+        threads[i - 1] = lw_worker_thread(member->thread);
     }
+    if (thread_pool->options.is_realtime)
+        LW_TRY(lw_priority_start(threads, (size_t)thread_pool->team.size - 1,
+                                 &thread_pool->priority, err));
     thread_pool->process = getpid();
     return LW_OK;
 }
@@ -130,7 +137,8 @@ void lw_thread_pool_destroy(lw_thread_pool *thread_pool)
 
 lw_status lw_thread_pool_enter(lw_thread_pool *thread_pool, lw_error *err)
 {
-    if (thread_pool->team.size > 1 && thread_pool->process != getpid())
+    if ((thread_pool->team.size > 1 || thread_pool->options.is_realtime) &&
+        thread_pool->process != getpid())
         LW_TRY(start_threads(thread_pool, err));
     const cpu_set_t *cpus = &thread_pool->workers->cpus;
     thread_pool->has_moved_caller =
@@ -138,6 +146,8 @@ lw_status lw_thread_pool_enter(lw_thread_pool *thread_pool, lw_error *err)
         sched_getaffinity(0, sizeof *cpus, &thread_pool->callers_cpus) == 0 &&
         !CPU_EQUAL(cpus, &thread_pool->callers_cpus) &&
         sched_setaffinity(0, sizeof *cpus, cpus) == 0;
+    if (thread_pool->priority)
+        lw_priority_raise(thread_pool->priority);
     return LW_OK;
 }
 
@@ -145,4 +155,6 @@ void lw_thread_pool_leave(const lw_thread_pool *thread_pool)
 {
     if (thread_pool->has_moved_caller)
         sched_setaffinity(0, sizeof(cpu_set_t), &thread_pool->callers_cpus);
+    if (thread_pool->priority)
+        lw_priority_lower(thread_pool->priority);
 }

@@ -11,6 +11,7 @@
 #include "base/team.h"
 #include "sched/shares.h"
 #include "sched/speeds.h"
+#include "sched/threads/priority.h"
 
 #define LW_MAX_THREADS 1024
 
@@ -21,7 +22,7 @@ typedef struct lw_thread_pool_options {
     cpu_set_t cpus;    /* without a tree: the affinity of all threads; empty for any CPU */
     const char *split; /* NULL: auto */
     uint64_t seed;
-    bool never_spins;
+    bool never_spins, is_realtime;
 } lw_thread_pool_options;
 
 /* A leaf's range of units (the smallest groups of samples that can run), cut into chunks. */
@@ -38,6 +39,7 @@ typedef struct lw_thread {
     cpu_set_t cpus;
     size_t units; /* the units it ran in the current job, and the time it took */
     double seconds;
+    double awaited; /* the recent seconds for which the caller has waited for it in an op */
 } lw_thread;
 
 typedef struct lw_thread_leaf {
@@ -46,6 +48,17 @@ typedef struct lw_thread_leaf {
     const lw_device *device; /* NULL unless the leaf is one thread that drives a GPU */
     size_t device_place;     /* its index among the leaves that have a device */
 } lw_thread_leaf;
+
+/* What is known of CPUs on which work has been slow. */
+typedef struct lw_cpu_history {
+    cpu_set_t avoided;
+    double avoided_until;
+    double slowdown_before;  /* of the caller, at its last move; 0 once that has been judged */
+    double next_move, pause; /* the pause grows with each move that does not help */
+    size_t slow_runs;        /* in a row */
+    double op_seconds;       /* recently spent in ops with helpers */
+    double uneven_until;
+} lw_cpu_history;
 
 typedef struct lw_thread_pool {
     lw_team team; /* first, so that a team pointer can be cast to the thread pool */
@@ -58,6 +71,8 @@ typedef struct lw_thread_pool {
     pid_t process;
     cpu_set_t callers_cpus;
     bool has_moved_caller;
+    lw_priority *priority; /* NULL unless it is real-time */
+    lw_cpu_history history;
 
     lw_split split;
     lw_speeds speeds;
@@ -87,6 +102,19 @@ void lw_parallel_for(const lw_team *self, size_t count, lw_task_fn *task, void *
 
 /* Runs task i on worker i, for every worker, however long a worker waits for a CPU. */
 void lw_thread_pool_run_on_each(const lw_thread_pool *thread_pool, lw_task_fn *task, void *context);
+
+/* slow_cpus.c */
+
+/*
+ * The caller's last work took `slowdown` times as long as it should, and for `stalled_share` of
+ * that it had no CPU. Returns true if it has therefore been moved to a CPU that the pool leaves
+ * free.
+ */
+bool lw_thread_pool_seek_better_cpu(lw_thread_pool *thread_pool, double slowdown,
+                                    double stalled_share);
+
+/* After an op with helpers: moves a slow one to a free CPU, or else has ops cut finer. */
+void lw_thread_pool_review_helpers(lw_thread_pool *thread_pool, double op_seconds);
 
 /* sharing.c */
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +23,7 @@ struct lw_worker {
     void *context;
     atomic_bool is_offer;
     atomic_bool poster_has_tasks; /* the poster has made an offer, and is not waiting yet */
-    atomic_int poster_cpu;
+    atomic_int poster_cpu, cpu;
     _Atomic clockid_t poster_clock;
     lw_sleeper sleeper, sleeping_poster;
 
@@ -60,21 +61,39 @@ bool lw_worker_is_backing_off(const lw_worker *worker)
     return lw_now() < worker->backoff_end;
 }
 
-/*
- * Moves the thread onto `cpu`, or off it if `onto` is false, and then restores its affinity mask.
- * Returns false if the mask does not allow the move.
- */
-static bool migrate(pthread_t thread, int cpu, bool onto)
+pthread_t lw_worker_thread(const lw_worker *worker)
+{
+    return worker->thread;
+}
+
+int lw_worker_cpu(const lw_worker *worker)
+{
+    return worker->cpu;
+}
+
+bool lw_migrate(pthread_t thread, const cpu_set_t *cpus)
 {
     cpu_set_t allowed;
-    if (cpu < 0 || cpu >= CPU_SETSIZE || pthread_getaffinity_np(thread, sizeof allowed, &allowed))
+    cpu_set_t target;
+    if (pthread_getaffinity_np(thread, sizeof allowed, &allowed) != 0)
         return false;
-    cpu_set_t target = allowed;
-    CPU_CLR((size_t)cpu, &target);
-    if (onto)
-        CPU_XOR(&target, &target, &allowed);
+    CPU_AND(&target, &allowed, cpus);
     return CPU_COUNT(&target) > 0 && pthread_setaffinity_np(thread, sizeof target, &target) == 0 &&
            pthread_setaffinity_np(thread, sizeof allowed, &allowed) == 0;
+}
+
+/* Onto `cpu`, or off it if `onto` is false. */
+static bool migrate(pthread_t thread, int cpu, bool onto)
+{
+    if (cpu < 0 || cpu >= CPU_SETSIZE)
+        return false;
+    cpu_set_t target;
+    memset(&target, onto ? 0 : UINT8_MAX, sizeof target);
+    if (onto)
+        CPU_SET((size_t)cpu, &target);
+    else
+        CPU_CLR((size_t)cpu, &target);
+    return lw_migrate(thread, &target);
 }
 
 /* Linux often wakes a thread on its waker's CPU, where it would delay the waker. So move away. */
@@ -117,6 +136,7 @@ static void *worker_main(void *argument)
             continue;
         if (!worker->job)
             return NULL;
+        atomic_store_explicit(&worker->cpu, sched_getcpu(), memory_order_relaxed);
         worker->job(worker->context, worker->number);
         worker->state = IDLE;
         lw_wake(&worker->sleeping_poster);
@@ -130,7 +150,7 @@ lw_status lw_worker_start(lw_worker_setup setup, lw_worker **out, lw_error *err)
     if (posix_memalign((void **)&worker, LW_CACHE_LINE, sizeof *worker) != 0)
         return lw_out_of_memory(err);
     *worker = (lw_worker){
-        .number = setup.number, .spin_seconds = setup.spin_seconds, .process = getpid()};
+        .cpu = -1, .number = setup.number, .spin_seconds = setup.spin_seconds, .process = getpid()};
 
     /* Block all signals in the worker, so that they reach the application's own threads. */
     sigset_t all;

@@ -2,6 +2,7 @@
 #ifndef LW_SCHED_THREADS_WORKER_H
 #define LW_SCHED_THREADS_WORKER_H
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 
@@ -18,6 +19,11 @@ typedef struct lw_worker_setup {
 } lw_worker_setup;
 
 lw_status lw_worker_start(lw_worker_setup setup, lw_worker **out, lw_error *err);
+
+pthread_t lw_worker_thread(const lw_worker *worker);
+
+/* The CPU on which it last started a job; -1 before the first. */
+int lw_worker_cpu(const lw_worker *worker);
 
 /*
  * Posts a job that only this worker may run, after waiting for its previous job. Only one thread at
@@ -39,5 +45,9 @@ void lw_worker_wait(lw_worker *worker);
 
 /* Joins and frees the worker. In the child of a fork it only frees. Accepts NULL. */
 void lw_worker_stop(lw_worker *worker);
+
+/* Moves a thread onto one of `cpus`, and leaves its affinity as it was. False if that allows none.
+ */
+bool lw_migrate(pthread_t thread, const cpu_set_t *cpus);
 
 #endif

@@ -154,7 +154,8 @@ static lw_status bind(const lw_backend *self, const lw_kernel_request *request, 
 
 lw_cpu_backend lw_cpu_backend_for(const lw_isa *isa)
 {
-    lw_cpu_backend cpu = {.base = {isa->name, choose, claim, narrow, pack, bind}, .isa = isa};
+    lw_cpu_backend cpu = {.base = {isa->name, choose, claim, narrow, pack, bind, lw_cpu_reformat},
+                          .isa = isa};
     for (size_t i = 0; i < LW_COUNT(cpu.gemm); i++)
         cpu.gemm[i] = lw_microkernel_choose(isa->microkernels, (lw_precision)i, lw_cpu_features());
     cpu.full_int8 = lw_microkernel_choose_full_int8(isa->microkernels, lw_cpu_features());

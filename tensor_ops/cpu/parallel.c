@@ -56,7 +56,7 @@ size_t lw_cpu_workers(const lw_kernel *kernel, const lw_call *call)
 {
     const double cycles_worth_a_worker = 6000;
     const double cycles = kernel->unit_cost * (double)call->units + kernel->call_cost;
-    const int present = call->team->size - call->team->absent;
+    const int present = (call->team->size - call->team->absent) * (call->team->is_uneven ? 3 : 1);
     return (size_t)LW_MAX(LW_MIN(cycles / cycles_worth_a_worker, present), 1);
 }
 

@@ -96,23 +96,6 @@ static const float *residual_rows(const worker *w, const stage_slot *slot, size_
     return dequantised;
 }
 
-static void quantise_rows(const lw_stage *stage, const float *rows, size_t first, size_t end,
-                          char *tensor)
-{
-    const lw_image *out = &stage->out;
-    const size_t values = lw_row_values(out);
-    for (size_t row = first; row < end; row++, rows += values) {
-        lw_quantised_row *header =
-            (lw_quantised_row *)(tensor + lw_quantised_row_offset(out, row / out->height,
-                                                                  row % out->height));
-        header->range = stage->isa->range(rows, values);
-        const lw_quantiser quantiser = lw_quantiser_for(header->range.magnitude, INT16_MAX);
-        header->scale = quantiser.scale;
-        stage->isa->convert((lw_source){rows, .gain = quantiser.gain}, values, 0, LW_INT16,
-                            header + 1);
-    }
-}
-
 /* If `output` is NULL, the rows are quantised into the call's output. */
 static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t end, float *output)
 {
@@ -138,14 +121,13 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
     const lw_levels levels = w->chain->output.levels;
     if (!output && w->chain->output.quantisation == LW_BYTE_LEVELS) {
         /* Storing the bytes rounds and saturates, which is all that the activation would do. */
-        stage->isa->convert((lw_source){job.output, .gain = 1 / levels.scale},
-                            (end - first) * values, (float)stage->isa->int8_shift - levels.low,
-                            LW_INT8, (char *)w->call->output + first * values);
+        lw_store_levels(stage->isa, levels, job.output, (end - first) * values,
+                        (char *)w->call->output + first * values);
     } else {
         if (stage->after.function != LW_IDENTITY)
             stage->isa->activate(&stage->after, job.output, (end - first) * values, job.output);
         if (!output)
-            quantise_rows(stage, job.output, first, end, w->call->output);
+            lw_quantise_rows(stage->isa, &stage->out, job.output, first, end, w->call->output);
     }
     if (timed)
         w->call->op_seconds[slot->op] += lw_now() - start;

@@ -96,3 +96,36 @@ lw_quantiser lw_quantiser_for(float magnitude, float top)
         return (lw_quantiser){0, 0, 0};
     return (lw_quantiser){top / magnitude, 0, magnitude / top};
 }
+
+void lw_quantise_rows(const lw_isa *isa, const lw_image *image, const float *rows, size_t first,
+                      size_t end, char *tensor)
+{
+    const size_t values = lw_row_values(image);
+    for (size_t row = first; row < end; row++, rows += values) {
+        lw_quantised_row *header =
+            (lw_quantised_row *)(tensor + lw_quantised_row_offset(image, row / image->height,
+                                                                  row % image->height));
+        header->range = isa->range(rows, values);
+        const lw_quantiser quantiser = lw_quantiser_for(header->range.magnitude, INT16_MAX);
+        header->scale = quantiser.scale;
+        isa->convert((lw_source){rows, .gain = quantiser.gain}, values, 0, LW_INT16, header + 1);
+    }
+}
+
+void lw_cpu_reformat(const lw_backend *self, const lw_operand *narrowed, bool widens,
+                     const void *from, void *to)
+{
+    const lw_isa *isa = ((const lw_cpu_backend *)self)->isa;
+    const size_t count = lw_shape_count(&narrowed->shape);
+    const bool has_rows = narrowed->quantisation == LW_ROW_SCALES;
+    const lw_image image = has_rows ? image_of(&narrowed->shape) : (lw_image){1, 1, count};
+    const size_t values = lw_row_values(&image);
+    const lw_rows rows = {from, 0, narrowed->quantisation, narrowed->levels};
+    if (!widens && has_rows)
+        lw_quantise_rows(isa, &image, from, 0, count / values, to);
+    else if (!widens)
+        lw_store_levels(isa, narrowed->levels, from, count, to);
+    for (size_t row = 0; widens && row < count / values; row++)
+        isa->convert(lw_row_source(rows, &image, row / image.height, row % image.height, 0, 1),
+                     values, 0, LW_FP32, (float *)to + row * values);
+}

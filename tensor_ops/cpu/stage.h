@@ -121,6 +121,22 @@ static inline lw_source lw_row_source(lw_rows rows, const lw_image *image, size_
     return (lw_source){(const int16_t *)(header + 1) + at, gain * header->scale, LW_ROW_SCALES, 0};
 }
 
+/* Stores the rows from `first` up to `end`, which `rows` has as floats, under LW_ROW_SCALES. */
+void lw_quantise_rows(const lw_isa *isa, const lw_image *image, const float *rows, size_t first,
+                      size_t end, char *tensor);
+
+/* Stores floats under LW_BYTE_LEVELS, which rounds and saturates them. */
+static inline void lw_store_levels(const lw_isa *isa, lw_levels levels, const float *values,
+                                   size_t count, void *bytes)
+{
+    isa->convert((lw_source){values, .gain = 1 / levels.scale}, count,
+                 (float)isa->int8_shift - levels.low, LW_INT8, bytes);
+}
+
+/* The backend's `reformat`. */
+void lw_cpu_reformat(const lw_backend *self, const lw_operand *narrowed, bool widens,
+                     const void *from, void *to);
+
 /* The range of input image `index`. The job's input must hold all of that image. */
 lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t index);
 

@@ -291,7 +291,8 @@ def write_models_and_configs():
     hpvm = ["conv perf 121 relu fp16 1", "conv samp 236", "group_conv fp16 1", "mul fp16 1"]
     write("configs/plain", "2000\n" + exact + block("fast 2 1.5 88 2", hpvm))
     own = ["conv int16 0 relu fp32 1", "conv int8 0 keep 50", "group_conv int16 0", "mul int8 0"]
-    small = block("small 3 3 80 10", own, "input-size 6 6 crop 90\nloss-interval 9 11\nreuse 3 1\n")
+    lines = "input-size 6 6 crop 90\nloss-interval 9 11\nreuse 3 1\nhandover exact 1 2 3\n"
+    small = block("small 3 3 80 10", own, lines)
     skipped = block("short 2 2 85 5", ["conv promise 3 relu fp32 1", "conv skip 1", *EXACT[2:]])
     write("configs/own", "leeway-config 1\n" + exact + small + skipped)
     other = block(

@@ -273,9 +273,9 @@ def test_a_rare_class_weighs_less_in_a_sequence(leeway, pixels):
     labels = [box for box in exact if box["score"] >= 0.4]
     counts = np.bincount([box["category_id"] for box in labels], minlength=CLASSES)
     expected = 100 - coco_precision(labels, rough, np.minimum(counts, PICTURES))
-    assert expected != pytest.approx(100 - coco_precision(labels, rough), abs=0.2)
+    assert expected != pytest.approx(100 - coco_precision(labels, rough), abs=0.15)
     assert profile(leeway, "--measure=boxes:yolox", "--sequence")[1]["loss"] == pytest.approx(
-        expected, abs=0.1
+        expected, abs=0.05
     )
 
 

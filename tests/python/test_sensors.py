@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -172,3 +174,78 @@ def test_paced_input_counts_the_wait_against_the_deadline(run):
     waits = [line["waited_ms"] for line in run("sys", "--period=0.0001")]
     assert waits == sorted(waits)
     assert all(line["ms"] > line["waited_ms"] for line in run("sys", "--period=1"))
+
+
+def test_the_clock_is_that_of_the_cpu_where_the_work_runs(run):
+    own = max(os.sched_getaffinity(0))
+    for cpu in range(own + 9):
+        fill(
+            Path(f"sys/devices/system/cpu/cpufreq/policy{cpu}"),
+            related_cpus=cpu,
+            scaling_driver="intel_pstate",
+            scaling_cur_freq=3700000 if cpu == own else 400000 + 4000000 * (cpu % 2),
+            scaling_max_freq=5000000,
+            cpuinfo_max_freq=5000000,
+        )
+    assert run("sys", f"--cpus={own}", "--period=20")[-1]["clock_hz"] == 3700000000
+
+
+@pytest.mark.parametrize(
+    ("path", "engaged", "cause"),
+    [
+        ("class/thermal/cooling_device0/cur_state", "3", "heat"),
+        ("devices/platform/soc/soc:firmware/get_throttled", "e0006", "heat"),
+        ("devices/platform/soc@107c000000/soc@107c000000:firmware/get_throttled", "50005", "power"),
+    ],
+)
+def test_a_throttle_that_no_clock_file_shows_is_counted_and_named(leeway, path, engaged, cause):
+    root = make_sys(ORIN)
+    fill(root / "class/thermal/cooling_device0", type="gpu-balanced", cur_state=0)
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    (root / path).write_text("50000" if "firmware" in path else "0")
+    np.save("x.npy", np.zeros((1, 28, 28), np.uint8))
+    command = [os.environ["LEEWAY_COMMAND"], "run", MODEL, "-ix.npy", "-c", CONFIGS, "-b1", "-t1"]
+    flags = ["--repeat=99999", "--period=20", "--deadline=1.5x", "--log=log"]
+
+    def lines_when(condition):
+        for _ in range(3000):
+            text = Path("log").read_text() if Path("log").exists() else ""
+            lines = [json.loads(line) for line in text.split("\n")[:-1]]
+            if condition(lines):
+                return lines
+            time.sleep(0.02)
+        pytest.fail("the log never showed it")
+
+    variables = os.environ | {"LEEWAY_SYSFS": str(root)}
+    with subprocess.Popen([*command, *flags], env=variables, stderr=subprocess.PIPE) as process:
+        try:
+            assert lines_when(lambda lines: len(lines) > 5)[-1]["throttle_events"] == 0
+            (root / path).write_text(engaged)
+            lines_when(lambda lines: lines[-1]["throttle_events"] == 1)
+            # The clock falls, as the files have it, and the work does not slow with it.
+            fill(root / "devices/system/cpu/cpufreq/policy0", scaling_max_freq=345600)
+            lines_when(lambda lines: cause in {line["cause"] for line in lines})
+        finally:
+            process.terminate()
+
+
+def test_rails_whose_names_only_root_may_read_say_so(leeway):
+    root = make_sys(ORIN)
+    for label in root.rglob("in*_label"):
+        label.chmod(0)
+    np.save("x.npy", np.zeros((8, 28, 28), np.uint8))
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.getuid() == 0)
+
+    def output(*arguments):
+        command = [*unprivileged, os.environ["LEEWAY_COMMAND"], *arguments]
+        variables = os.environ | {"LEEWAY_SYSFS": str(root)}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+        if done.stderr.startswith("setpriv"):
+            pytest.skip("root cannot give up its right to read every file")
+        return done.stdout + done.stderr
+
+    assert "ina3221: unavailable; the rails' names are hidden; reading it needs root" in output(
+        "info"
+    )
+    assert "reading the meter needs root" in output("run", MODEL, "-ix.npy")
+    assert "needs root" in output("run", MODEL, "-ix.npy", "--energy-budget=5")
