@@ -206,13 +206,16 @@ def print_two_sessions(command: Path, workloads: Workloads, turns: int) -> None:
         trace.writelines(f"{FRAMES_AT_A_CLOCK} {percent}e7\n" for percent in FALLING_CLOCK)
         trace.flush()
         runners = {
-            title: [c.runner(deadline, clock=trace.name, **o) for c, o in zip(cameras, options)]
+            title: [
+                c.runner(deadline, clock=trace.name, **o)
+                for c, o in zip(cameras, options, strict=True)
+            ]
             for title, options in settings.items()
         }
         for title in list(settings) * turns:
             start = time.monotonic() + 0.1
             films = [pool.submit(film, run, length, deadline, start) for run in runners[title]]
-            for own, future in zip(frames[title], films):
+            for own, future in zip(frames[title], films, strict=True):
                 own += future.result()
     rows = [
         [

@@ -57,7 +57,10 @@ def joined(first, second, layers):
 def outputs_under(knobs, x):
     write_configs("one.txt", only=knobs)
     session = binding.InferenceSession("model.onnx", "one.txt", batch=1, threads=1)
-    return [np.concatenate(each) for each in zip(*(session.run(None, one[None]) for one in x))]
+    return [
+        np.concatenate(each)
+        for each in zip(*(session.run(None, one[None]) for one in x), strict=True)
+    ]
 
 
 def cosine_loss(exact, ours):
@@ -118,7 +121,7 @@ def test_a_stalled_sample_is_finished_by_another_config(x):
         for first, second in (("exact", "rough"), ("rough", "exact"))
         for layers in range(1, LAYERS + 1)
     }
-    for line, y in zip(log, np.load("y.npy")):
+    for line, y in zip(log, np.load("y.npy"), strict=True):
         route = line["route"] or list(line["configs"])
         cuts = range(1, LAYERS) if len(route) == 2 else [LAYERS]
         assert len(route) > 2 or any(np.allclose(y, results[route[0], k], atol=1e-4) for k in cuts)

@@ -42,7 +42,7 @@ def profile(leeway, *flags, samples="x.npy", status=0):
         "-cc.txt",
         "-op.txt",
         "--json",
-        "-b2",
+        "-b1" if "--sequence" in flags else "-b2",
         *flags,
         status=status,
     )
