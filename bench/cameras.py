@@ -21,7 +21,8 @@ from engines import Setup, create
 from tables import batches_of, print_table
 from workloads import Workloads
 
-MODELS = ("resnet18", "yolox_nano")
+# The limits on the loss, under which their fronts are tuned. Each must pass a speedup of 2.
+MODELS = {"resnet18": 10, "yolox_nano": 70}
 DEADLINE = 1.4  # times the exact model's median
 FALLING_CLOCK = (100, 85, 70, 55, 45, 100)  # percent
 FRAMES_AT_A_CLOCK = 50
@@ -85,11 +86,10 @@ class Camera:
     def __init__(self, command: Path, workloads: Workloads, model: str) -> None:
         known, unseen = workloads.tuning_and_test_images(model)
         self.workloads, self.model = workloads, model
-        self.front = workloads.cache / f"{model}.txt"
+        self.front = workloads.cache / f"{model}-within-{MODELS[model]}.txt"
         self.pictures = batches_of(unseen.pixels[:32], 1)
         if not self.front.exists():
-            job = next(job for job in tuned.JOBS if job.model == model)
-            tuned.tune(command, workloads, job, known, self.front)
+            tuned.tune(command, workloads, tuned.Job(model, 1, MODELS[model]), known, self.front)
 
     def runner(self, deadline: float = 0, **options: Any) -> Runner:
         """Without a deadline it runs the exact model."""
