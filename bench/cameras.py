@@ -1,16 +1,16 @@
 """Paced frames at batch 1, for real: beside a rival's bursts, and two sessions on two cores."""
 
-import multiprocessing
 import os
-import random
-import tempfile
+import signal
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count, cycle
+from itertools import count, cycle, pairwise
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -25,7 +25,7 @@ from workloads import Workloads
 MODELS = {"resnet18": 10, "yolox_nano": 70}
 DEADLINE = 1.4  # times the exact model's median
 FALLING_CLOCK = (100, 85, 70, 55, 45, 100)  # percent
-FRAMES_AT_A_CLOCK = 50
+SECONDS_AT_A_CLOCK = 1.5
 
 
 @dataclass(frozen=True)
@@ -51,25 +51,26 @@ def film(run: Runner, frames: int, period: float, start: float = 0) -> list[Fram
     return done
 
 
-def spin_in_bursts(cpus: list[int]) -> None:
-    draws = random.Random(0)
-    while True:
-        os.sched_setaffinity(0, {draws.choice(cpus)})
-        end = time.monotonic() + draws.uniform(0.1, 0.3)
-        while time.monotonic() < end:
-            pass
-        time.sleep(draws.uniform(0.1, 0.5))
+RIVAL = """
+import os, random, sys, time
+draws = random.Random(0)
+while True:
+    os.sched_setaffinity(0, {int(draws.choice(sys.argv[1:]))})
+    end = time.monotonic() + draws.uniform(0.1, 0.3)
+    while time.monotonic() < end:
+        pass
+    time.sleep(draws.uniform(0.1, 0.5))
+"""
 
 
 @contextmanager
-def bursts_on(cpus: list[int]) -> Iterator[None]:
-    rival = multiprocessing.get_context("fork").Process(target=spin_in_bursts, args=(cpus,))
-    rival.start()
-    try:
-        yield
-    finally:
-        rival.kill()
-        rival.join()
+def rival_on(cpus: list[int]) -> Iterator[subprocess.Popen[bytes]]:
+    """It spins in bursts, each on one of the CPUs."""
+    with subprocess.Popen([sys.executable, "-c", RIVAL, *map(str, cpus)]) as rival:
+        try:
+            yield rival
+        finally:
+            rival.kill()
 
 
 @contextmanager
@@ -133,7 +134,8 @@ def burst_row(
 ) -> list[str]:
     """Leeway and the peer take turns of a second. Exact frames between the turns show whether
     the machine itself keeps its speed: a turn without the rival counts only if all of them fit."""
-    with kept_to(cpus):
+    with kept_to(cpus), rival_on(cpus) as rival:
+        rival.send_signal(signal.SIGSTOP)
         exact = camera.runner(threads=options["threads"])
         deadline = DEADLINE * usual_seconds(exact)
         period = max(1 / 30, 1.1 * deadline)
@@ -151,8 +153,9 @@ def burst_row(
             if time.monotonic() > end:
                 break
             who = int(number % 4 == 1)
-            with bursts_on(cpus):
-                frames[who, True] += film(runners[who], 2 * turn, period)
+            rival.send_signal(signal.SIGCONT)
+            frames[who, True] += film(runners[who], 2 * turn, period)
+            rival.send_signal(signal.SIGSTOP)
             if title == "One core":
                 film(runners[who], 3, period)
                 fit, calm = fits(), film(runners[who], turn, period)
@@ -189,42 +192,45 @@ def print_bursts(command: Path, workloads: Workloads, seconds: float) -> None:
     print_table("Paced frames beside a rival's bursts", (*header, *calm), rows)
 
 
+def write_falling_clock(path: Path, period: float) -> int:
+    """Gives the number of frames in the trace."""
+    ends = [round(i * SECONDS_AT_A_CLOCK / period) for i in range(len(FALLING_CLOCK) + 1)]
+    steps = zip(pairwise(ends), FALLING_CLOCK, strict=True)
+    path.write_text("".join(f"{end - start} {percent}e7\n" for (start, end), percent in steps))
+    return ends[-1]
+
+
 def print_two_sessions(command: Path, workloads: Workloads, turns: int) -> None:
-    """Both get the same camera's frames, and must finish each before the next."""
+    """Each has a camera of its own, and must finish a frame before the next comes."""
     two = sorted(os.sched_getaffinity(0))[-2:]
     cameras = [Camera(command, workloads, model) for model in MODELS]
-    deadline = DEADLINE * max(usual_seconds(camera.runner(threads=1)) for camera in cameras)
-    length = FRAMES_AT_A_CLOCK * len(FALLING_CLOCK)
-    scheduler = leeway.Scheduler()
+    deadlines = [DEADLINE * usual_seconds(camera.runner(threads=1)) for camera in cameras]
+    traces = [workloads.cache / f"{model}-clock.txt" for model in MODELS]
+    lengths = list(map(write_falling_clock, traces, deadlines))
     settings: dict[str, list[dict[str, Any]]] = {
-        "One scheduler": [{"threads": 2, "scheduler": scheduler}] * 2,
-        "Separate, on a core each": [{"threads": 1, "cpus": [cpu]} for cpu in two],
+        "One scheduler": [{"threads": 2, "scheduler": leeway.Scheduler()}] * 2,
         "Separate, each on both cores": [{"threads": 2}] * 2,
+        "Separate, on a core each": [{"threads": 1, "cpus": [cpu]} for cpu in two],
     }
     frames: dict[str, list[list[Frame]]] = {title: [[], []] for title in settings}
-    with tempfile.NamedTemporaryFile("w") as trace, kept_to(two), ThreadPoolExecutor(2) as pool:
-        trace.writelines(f"{FRAMES_AT_A_CLOCK} {percent}e7\n" for percent in FALLING_CLOCK)
-        trace.flush()
+    with kept_to(two), ThreadPoolExecutor(2) as pool:
         runners = {
-            title: [
-                c.runner(deadline, clock=trace.name, **o)
-                for c, o in zip(cameras, options, strict=True)
-            ]
+            title: [cameras[i].runner(deadlines[i], clock=traces[i], **options[i]) for i in (0, 1)]
             for title, options in settings.items()
         }
         for title in list(settings) * turns:
-            start = time.monotonic() + 0.1
-            films = [pool.submit(film, run, length, deadline, start) for run in runners[title]]
-            for own, future in zip(frames[title], films, strict=True):
-                own += future.result()
+            starts = [time.monotonic() + 0.1] * 2
+            for i, own in enumerate(pool.map(film, runners[title], lengths, deadlines, starts)):
+                frames[title][i] += own
     rows = [
         [
             title,
-            " / ".join(late(own, deadline) for own in both),
+            " / ".join(map(late, both, deadlines)),
             " / ".join(f"{stated_loss(own):.2f}" for own in both),
             f"{sum(map(stated_loss, both)):.2f}",
         ]
         for title, both in frames.items()
     ]
-    title = f"{' / '.join(MODELS)} in {1e3 * deadline:.1f} ms, under a simulated clock"
+    times = " / ".join(f"{1e3 * deadline:.1f}" for deadline in deadlines)
+    title = f"{' / '.join(MODELS)} in {times} ms, under a simulated clock"
     print_table(title, ("Control", "Late", "Stated loss", "In sum"), rows)

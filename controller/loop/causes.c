@@ -33,8 +33,15 @@ static void classify_stalls(lw_control *control, double quiet)
 {
     const double least_share = 0.05;
     lw_monitor *monitor = control->sensors.monitor;
-    if (control->batch.stalled > least_share * quiet)
+    if (control->batch.was_short_handed)
+        control->short_handed_until = control->batches + LW_RECENT_ROUNDS;
+    if (control->batch.was_short_handed || control->batch.stalled > least_share * quiet)
         control->stalls_are_quota = monitor && lw_monitor_check_quota(monitor);
+}
+
+static bool is_short_handed(const lw_control *control)
+{
+    return control->batches < control->short_handed_until;
 }
 
 /* The longest delay. Slight ones are noise, so without another the goal itself is to blame. */
@@ -43,12 +50,14 @@ static lw_cause find_cause(const lw_control *control, lw_delays delays)
     const double least_share = 0.05;
     const lw_batch_state *batch = &control->batch;
     const lw_cause throttle = batch->throttled_by;
+    const lw_cause stopper = control->stalls_are_quota ? LW_CAUSE_QUOTA : LW_CAUSE_RIVAL;
     const double goal = batch->allowance + batch->waited_ms / 1e3;
     double seconds[LW_MOST_CAUSES] = {0};
     seconds[throttle ? throttle : LW_CAUSE_CLOCK] += delays.clock;
-    seconds[throttle ? throttle : LW_CAUSE_SLOWDOWN] += delays.load;
-    seconds[control->stalls_are_quota ? LW_CAUSE_QUOTA : LW_CAUSE_RIVAL] =
-        fmax(delays.stalls, batch->stalled);
+    seconds[stopper] = fmax(delays.stalls, batch->stalled);
+    seconds[is_short_handed(control) ? stopper
+            : throttle               ? throttle
+                                     : LW_CAUSE_SLOWDOWN] += delays.load;
     seconds[LW_CAUSE_LATE_INPUT] = batch->waited_ms / 1e3;
     seconds[LW_CAUSE_SESSION] = fmax(batch->turns_waited, batch->most_withheld);
     seconds[LW_CAUSE_GOAL] = fmax(delays.quiet - goal, least_share * delays.quiet);
@@ -69,7 +78,8 @@ static void check_clock_file(lw_control *control)
     const size_t batches_to_be_sure = 10;
     lw_report *report = &control->report;
     const double load =
-        control->batch.has_decided && report->clock_hz > 0 && !report->simulated
+        control->batch.has_decided && report->clock_hz > 0 && !report->simulated &&
+                !is_short_handed(control)
             ? lw_forecast_load(lw_deadline_policy_forecast(control->deadline_policy))
             : 1;
     control->odd_batches = fabs(log(load)) > log(most_factor) ? control->odd_batches + 1 : 0;

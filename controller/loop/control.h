@@ -42,6 +42,7 @@ typedef struct lw_batch_state {
     double turns_waited; /* for which other sessions had the cores */
     double withheld;     /* of the time still left, that other sessions will need */
     double most_withheld;
+    bool was_short_handed; /* some of its threads had no CPU for a good part of it */
 } lw_batch_state;
 
 /* A zeroed one may be closed. */
@@ -65,8 +66,9 @@ typedef struct lw_control {
     /* For finding causes. */
     double highest_hz, least_seconds; /* seen so far; the second is for a sample */
     bool stalls_are_quota;
-    lw_cause backlog_cause; /* of the last batch, if it was late */
-    size_t odd_batches;     /* in a row, whose times the clock does not explain */
+    size_t short_handed_until; /* the batch until which forecasts show that threads lacked CPUs */
+    lw_cause backlog_cause;    /* of the last batch, if it was late */
+    size_t odd_batches;        /* in a row, whose times the clock does not explain */
 
     lw_batch_state batch;
     size_t batches;

@@ -178,8 +178,9 @@ static option choose_start(const outlook *o)
 static option choose_better(const outlook *o, option stay)
 {
     const lw_deadline_policy *policy = o->policy;
+    const bool has_switched = policy->route.length > 1 || policy->route.has_restarted;
     option best = stay;
-    for (size_t i = 0; i < policy->count; i++) {
+    for (size_t i = 0; !has_switched && i < policy->count; i++) {
         if (!lw_is_allowed(policy, i) ||
             policy->candidates[i].loss >= policy->candidates[best.candidate].loss)
             continue;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/timing.h"
 
 void lw_stalls_observe(lw_stalls *stalls, double work, double stalled)
 {
@@ -18,7 +19,20 @@ void lw_stalls_observe(lw_stalls *stalls, double work, double stalled)
     stalls->work_since = 0;
 }
 
-lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls)
+/* The most by which some stalls in a row, of the newest `run`, took longer than even ones would. */
+static double find_clustering(const lw_stalls *stalls, size_t run, lw_stall_forecast even)
+{
+    double most = 0;
+    double excess = 0;
+    for (const lw_stall *stall = stalls->recent; stall < stalls->recent + run; stall++) {
+        excess += stall->length;
+        most = fmax(most, excess - even.per_work * (even.spacing + stall->round_work));
+        excess = fmax(excess - even.per_work * stall->work_before, 0);
+    }
+    return most;
+}
+
+static lw_stall_forecast forecast_steady(const lw_stalls *stalls)
 {
     const double unsteady = 3;
     double length = 0;
@@ -37,7 +51,7 @@ lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls)
     if (run == 0 || !(work > 0) || stalls->work_since > unsteady * work / (double)run)
         return (lw_stall_forecast){0};
 
-    lw_stall_forecast forecast = {length / work, 0, work / (double)run};
+    lw_stall_forecast forecast = {length / work, .spacing = work / (double)run};
     if (run == 1 && forecast.spacing > unsteady * fmax(length, stalls->recent->round_work))
         return (lw_stall_forecast){0};
     /* The luckiest and the unluckiest round lie about a time slice apart. */
@@ -50,17 +64,46 @@ lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls)
         least = fmin(least, (others_were_spared ? 0 : stall->length) - usual);
     }
     forecast.margin = most - least;
+    /* A short run shows too little of that, so the rest of it is assumed. */
+    const double unseen = 1 - (double)run / (LW_RECENT_STALLS - 1);
+    forecast.clustering =
+        fmax(find_clustering(stalls, run, forecast), unseen * length / (double)run / 2);
     return forecast;
 }
 
-double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast steady, double work)
+/* The second longest of late, since the longest may be a freak. */
+static double longest_slice(const lw_stalls *stalls)
+{
+    double lengths[LW_RECENT_STALLS];
+    for (size_t i = 0; i < stalls->count; i++)
+        lengths[i] = stalls->recent[i].length;
+    return lw_quantile(lengths, stalls->count, 0.85);
+}
+
+lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls)
+{
+    lw_stall_forecast forecast = forecast_steady(stalls);
+    const lw_stall *last = stalls->recent;
+    if (forecast.per_work > 0)
+        forecast.slice = longest_slice(stalls);
+    else if (stalls->count > 0 && stalls->work_since < 3 * last->length)
+        forecast.slice = fmax(last->length, fmin(longest_slice(stalls), 3 * last->length));
+    return forecast;
+}
+
+double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast forecast, double work)
 {
     const lw_stall *last = stalls->recent;
-    if (steady.per_work == 0 && (stalls->count == 0 || stalls->work_since > 2 * last->length))
+    if (forecast.slice == 0)
         return 0;
-    const double spacing = steady.per_work > 0 ? steady.spacing : last->length;
-    const double length = steady.per_work > 0 ? steady.per_work * spacing : last->length;
-    /* The last one may have come at the very start of its round. */
+    const bool is_steady = forecast.per_work > 0;
+    const double spacing = is_steady ? forecast.spacing : forecast.slice;
+    const double length = is_steady ? forecast.per_work * spacing : forecast.slice;
+    /* It is not known where in its round the last one came. */
     const double since = fmin(stalls->work_since + last->round_work / 2, spacing);
-    return length * floor((since + work) / spacing);
+    const double count = floor((since + work) / spacing);
+    if (!is_steady)
+        return length * (count + 1);
+    return length * count + forecast.clustering +
+           fmax(forecast.slice - length, 0) * sqrt(count + 1);
 }

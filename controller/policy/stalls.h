@@ -24,20 +24,22 @@ typedef struct lw_stalls {
 } lw_stalls;
 
 typedef struct lw_stall_forecast {
-    double per_work; /* seconds of stall for each second of work */
-    double margin;   /* the seconds that an unlucky round may stall beyond that */
-    double spacing;  /* the work between two stalls */
+    double per_work;   /* seconds of stall for each second of work */
+    double margin;     /* the seconds that an unlucky round may stall beyond that */
+    double spacing;    /* the work between two stalls */
+    double clustering; /* the seconds that uneven stalls may add to what even ones would */
+    double slice;      /* the length of a long one; 0 if none has come of late */
 } lw_stall_forecast;
 
 void lw_stalls_observe(lw_stalls *stalls, double work, double stalled);
 
-/* All zeros, unless stalls have come at a steady rate and the next one is not overdue. */
+/* Zeros but for `slice`, unless stalls have come at a steady rate and the next is not overdue. */
 lw_stall_forecast lw_stalls_forecast(const lw_stalls *stalls);
 
 /*
- * The most that the next `work` seconds should stall, given `steady` from lw_stalls_forecast(). A
+ * The most that the next `work` seconds should stall. A
  * single recent stall is taken for a rival that has just come, and will have half the CPU.
  */
-double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast steady, double work);
+double lw_stalls_feared(const lw_stalls *stalls, lw_stall_forecast forecast, double work);
 
 #endif

@@ -53,7 +53,7 @@ static lw_status start_batch(lw_batch *batch, lw_error *err)
 static lw_status run_batch(lw_batch *batch, lw_error *err)
 {
     lw_session *session = batch->session;
-    const lw_control *control = &session->control;
+    lw_control *control = &session->control;
     const lw_request *request = batch->request;
     lw_thread_pool *thread_pool = session->thread_pool;
     lw_batch_take_turn(batch);
@@ -68,6 +68,7 @@ static lw_status run_batch(lw_batch *batch, lw_error *err)
         status = lw_batch_run_units(batch, err);
     lw_batch_end_turn(batch);
     lw_thread_pool_leave(thread_pool);
+    control->batch.was_short_handed = 8 * thread_pool->short_handed_ops > thread_pool->batch_ops;
     batch->working_seconds = lw_now() - control->batch.start.time;
     for (size_t i = 0; i < thread_pool->leaf_count; i++)
         session->leaf_samples[i] = thread_pool->batch_units[i] * (double)session->info.granule;

@@ -24,26 +24,47 @@ typedef struct round_times {
     double seconds, stalled;
 } round_times;
 
+static void start_lap(lw_session *session)
+{
+    session->lap.wall = lw_now();
+    session->lap.on_cpu = lw_thread_seconds();
+}
+
+/*
+ * Reading a thread's CPU time lets Linux see that its slice is over, so that is where a rival most
+ * often takes the CPU. Laps therefore follow without a gap, and end with the wall time.
+ */
+static round_times end_lap(lw_session *session)
+{
+    const double on_cpu = lw_thread_seconds();
+    const double wall = lw_now();
+    const double seconds = wall - session->lap.wall;
+    const round_times times = {seconds, fmax(seconds - (on_cpu - session->lap.on_cpu), 0)};
+    session->lap.wall = wall;
+    session->lap.on_cpu = on_cpu;
+    return times;
+}
+
 /* A dry run's samples do not count, since they run again. A section's count after the last. */
 static lw_status run_config(lw_session *session, lw_decision decision, lw_run run,
                             round_times *times, lw_error *err)
 {
-    LW_TRY(lw_session_plan(session, session->current, decision.config, err));
     const lw_planned_config *state = &session->current->configs[decision.config];
+    if (!state->plan) {
+        LW_TRY(lw_session_plan(session, session->current, decision.config, err));
+        start_lap(session);
+    }
     const size_t units = decision.is_dry_run ? 0 : run.units;
     run.plan = state->plan;
     run.gpu_plans = state->gpu_plans;
     run.config = decision.config;
     run.in_batch &= !decision.is_dry_run;
     run.node_seconds = decision.is_dry_run ? NULL : state->batch_seconds;
-    const double start_on_cpu = lw_thread_seconds();
-    const double start = lw_now();
     run.frame = lw_session_start_frame(session, decision);
     const lw_status status = lw_session_execute(session, &run, err);
     if (run.frame)
         lw_session_finish_frame(session, decision.config, status == LW_OK);
-    times->seconds = lw_now() - start;
-    const double on_cpu = lw_thread_seconds() - start_on_cpu;
+    *times = end_lap(session);
     if (status == LW_NO_MEMORY)
         return status;
     lw_config_use *use = &session->uses[decision.config];
@@ -51,7 +72,7 @@ static lw_status run_config(lw_session *session, lw_decision decision, lw_run ru
     session->control.config_samples[decision.config] +=
         decision.is_section ? 0 : units * session->info.granule;
     /* A thread that waits for a GPU may sleep, which is not a stall. */
-    times->stalled = lw_uses_gpu(state) ? 0 : fmax(times->seconds - on_cpu, 0);
+    times->stalled = lw_uses_gpu(state) ? 0 : times->stalled;
     session->control.batch.stalled += times->stalled;
     session->control.config_ms[decision.config] += times->seconds * 1e3;
     return decision.is_dry_run && status == LW_INVALID ? LW_OK : status;
@@ -164,10 +185,11 @@ lw_status lw_batch_run_units(lw_batch *batch, lw_error *err)
     lw_status status = LW_OK;
     control->in_sections = decides && !refines && can_run_in_sections(session);
     size_t section = 0;
+    start_lap(session);
     for (size_t left = run.units; left > 0 && (status == LW_OK || session->options.cluster);) {
         lw_error *own_err = status == LW_OK ? err : NULL;
-        lw_batch_yield(batch, ((double)left - (double)section / LW_MOST_SECTIONS) /
-                                  (double)batch->run.units);
+        const double units_left = (double)left - (double)section / LW_MOST_SECTIONS;
+        session->lap.wall += lw_batch_yield(batch, units_left / (double)batch->run.units);
         lw_decision decision = decides ? decide(session, left) : next_fixed_part(batch, section);
         run.units = LW_MIN(round, left);
         run.part = lw_batch_next_part(batch, decision);

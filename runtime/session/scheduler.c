@@ -112,24 +112,25 @@ void lw_batch_take_turn(lw_batch *batch)
     state->turns_waited += lw_turns_take(&scheduler->turns, session->turn.due);
 }
 
-void lw_batch_yield(lw_batch *batch, double share_left)
+double lw_batch_yield(lw_batch *batch, double share_left)
 {
     lw_session *session = batch->session;
     lw_scheduler *scheduler = scheduler_of(session);
     lw_batch_state *state = &session->control.batch;
+    lw_demand *demand = &session->turn.demand;
     if (!scheduler)
-        return;
+        return 0;
     pthread_mutex_lock(&scheduler->turns.lock);
-    session->turn.demand.share_left = fmax(share_left, 1e-6);
+    demand->share_left = share_left;
     pthread_mutex_unlock(&scheduler->turns.lock);
-    state->turns_waited += lw_turns_yield(&scheduler->turns, session->turn.due);
-    if (!state->has_deadline)
-        return;
+    const double waited = lw_turns_yield(&scheduler->turns, session->turn.due);
+    state->turns_waited += waited;
     pthread_mutex_lock(&scheduler->turns.lock);
     const double now = lw_now();
-    state->withheld =
-        session->turn.due - now - lw_time_left_for(scheduler->demands, &session->turn.demand, now);
+    if (state->has_deadline)
+        state->withheld = demand->due - now - lw_time_left_for(scheduler->demands, demand, now);
     pthread_mutex_unlock(&scheduler->turns.lock);
+    return waited;
 }
 
 void lw_batch_end_turn(lw_batch *batch)

@@ -152,7 +152,10 @@ struct lw_session {
     lw_specialisation *others;  /* most recently used first */
     lw_specialisation *current; /* for the inputs of the latest batch */
     const lw_specialisation *last_observed; /* by the deadline policy; only ever compared */
-    double planning_seconds;                /* in this batch */
+    struct {
+        double wall, on_cpu;
+    } lap;                   /* the start of the round that is running, on both clocks */
+    double planning_seconds; /* in this batch */
     lw_segment_state segments;
     lw_sequence_state sequence;
     uint64_t specialisation_count;
@@ -355,9 +358,11 @@ void lw_session_leave_scheduler(lw_session *session);
 void lw_batch_take_turn(lw_batch *batch);
 void lw_batch_end_turn(lw_batch *batch);
 
-/* Between rounds or sections: lets more urgent batches run, and updates the time that is withheld.
+/*
+ * Between rounds or sections: lets more urgent batches run, and updates the time that is withheld.
+ * Returns the seconds that they took.
  */
-void lw_batch_yield(lw_batch *batch, double share_left);
+double lw_batch_yield(lw_batch *batch, double share_left);
 
 /* Around work that has no deadline, such as timing. */
 void lw_session_take_idle_turn(lw_session *session);

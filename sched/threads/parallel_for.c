@@ -82,6 +82,8 @@ void lw_parallel_for(const lw_team *self, size_t count, lw_task_fn *task, void *
         lw_serial_team.run(&lw_serial_team, count, task, context);
     else
         run_with_helpers(thread_pool, helpers, count, task, context);
+    thread_pool->batch_ops++;
+    thread_pool->short_handed_ops += absent > 0;
     thread_pool->team.absent = absent; /* set last, since running tasks may read it */
 }
 

@@ -11,6 +11,7 @@ void lw_thread_pool_start_batch(lw_thread_pool *thread_pool, size_t units)
 {
     const size_t leaves = thread_pool->leaf_count;
     const lw_devices *tree = thread_pool->options.tree;
+    thread_pool->batch_ops = thread_pool->short_handed_ops = 0;
     memset(thread_pool->batch_units, 0, leaves * sizeof *thread_pool->batch_units);
     memset(thread_pool->batch_shares, 0, leaves * sizeof *thread_pool->batch_shares);
     if (thread_pool->split.kind == LW_SPLIT_ANY)

@@ -83,6 +83,7 @@ typedef struct lw_thread_pool {
     double *batch_units; /* the units it has run in this batch */
     /* Time that the last job lost to imbalance which the updated speeds will correct. */
     double avoidable_seconds;
+    size_t batch_ops, short_handed_ops; /* in the second, a helper had lost its CPU */
 } lw_thread_pool;
 
 /* thread_pool.c */
