@@ -24,7 +24,7 @@ from workloads import Workloads
 # The limits on the loss, under which their fronts are tuned. Each must pass a speedup of 2.
 MODELS = {"resnet18": 10, "yolox_nano": 70}
 DEADLINE = 1.4  # times the exact model's median
-FALLING_CLOCK = (100, 85, 70, 55, 45, 100)  # percent
+FALLING_CLOCK = (100, 80, 65, 50, 100)  # percent
 SECONDS_AT_A_CLOCK = 1.5
 
 

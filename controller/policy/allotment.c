@@ -15,6 +15,7 @@ void lw_demand_arrive(lw_demand *demand, double ready, double due)
     demand->ready = ready;
     demand->due = due;
     demand->share_left = 1;
+    demand->begun = NULL;
 }
 
 /* A caller that waits for each result comes as often as it is served, which is no demand. */
@@ -109,9 +110,11 @@ static double spare_until(const lw_demand *all, const lw_demand *own, double unt
 {
     double spare = until - now;
     for (const lw_demand *d = all; d; d = d->next) {
-        const double present = d != own && d->due <= until ? d->share_left : 0;
-        if (is_active(d, now))
-            spare -= (present + batches_to_come(d, until, now)) * seconds_of(d, d->allotted, own);
+        if (!is_active(d, now))
+            continue;
+        const size_t present = d->begun ? (size_t)(d->begun - d->options) : d->allotted;
+        spare -= d != own && d->due <= until ? d->share_left * seconds_of(d, present, own) : 0;
+        spare -= batches_to_come(d, until, now) * seconds_of(d, d->allotted, own);
     }
     return spare;
 }
@@ -119,6 +122,8 @@ static double spare_until(const lw_demand *all, const lw_demand *own, double unt
 /* Time that it takes before its own deadline is also missing before the others' later ones. */
 double lw_time_left_for(const lw_demand *all, const lw_demand *own, double now)
 {
+    /* A batch that has been interrupted wakes late, and finds cold caches. */
+    const double margin = 0.05;
     double least = spare_until(all, own, own->due, now);
     for (const lw_demand *d = all; d; d = d->next) {
         if (d == own || !is_active(d, now))
@@ -127,7 +132,7 @@ double lw_time_left_for(const lw_demand *all, const lw_demand *own, double now)
             d->share_left > 0 && d->due > own->due
                 ? d->due
                 : next_due(d, now) + batches_to_come(d, own->due, now) * period_of(d);
-        least = fmin(least, spare_until(all, own, later, now));
+        least = fmin(least, spare_until(all, own, later, now) - margin * (d->due - d->ready));
     }
     return least;
 }

@@ -16,12 +16,13 @@ typedef struct lw_demand {
     double clock_hz;     /* for which those times are; may be 0 */
     double weight;       /* of a point of its loss */
 
-    double ready, due; /* of its latest batch */
-    double period;     /* between its batches; 0 until it has had two */
-    double share_left; /* of that batch's work */
-    double finished;   /* when that fell to 0 */
-    bool is_paced;     /* an input has been ready before then, so inputs do not wait for results */
-    size_t allotted;   /* one of the options */
+    double ready, due;         /* of its latest batch */
+    double period;             /* between its batches; 0 until it has had two */
+    double share_left;         /* of that batch's work */
+    const lw_candidate *begun; /* the option that it cannot leave at will any more; or NULL */
+    double finished;           /* when that fell to 0 */
+    bool is_paced;   /* an input has been ready before then, so inputs do not wait for results */
+    size_t allotted; /* one of the options */
 } lw_demand;
 
 /* Records a new batch. */

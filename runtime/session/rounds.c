@@ -188,8 +188,7 @@ lw_status lw_batch_run_units(lw_batch *batch, lw_error *err)
     start_lap(session);
     for (size_t left = run.units; left > 0 && (status == LW_OK || session->options.cluster);) {
         lw_error *own_err = status == LW_OK ? err : NULL;
-        const double units_left = (double)left - (double)section / LW_MOST_SECTIONS;
-        session->lap.wall += lw_batch_yield(batch, units_left / (double)batch->run.units);
+        session->lap.wall += lw_batch_yield(batch, left, section);
         lw_decision decision = decides ? decide(session, left) : next_fixed_part(batch, section);
         run.units = LW_MIN(round, left);
         run.part = lw_batch_next_part(batch, decision);

@@ -112,7 +112,17 @@ void lw_batch_take_turn(lw_batch *batch)
     state->turns_waited += lw_turns_take(&scheduler->turns, session->turn.due);
 }
 
-double lw_batch_yield(lw_batch *batch, double share_left)
+static double share_of_sections(const lw_session *session, size_t first)
+{
+    const lw_control *control = &session->control;
+    double share = 0;
+    for (size_t i = first; i < LW_MOST_SECTIONS; i++)
+        share += control->in_sections ? session->sections[control->batch.config][i].share
+                                      : 1.0 / LW_MOST_SECTIONS;
+    return share;
+}
+
+double lw_batch_yield(lw_batch *batch, size_t units_left, size_t section)
 {
     lw_session *session = batch->session;
     lw_scheduler *scheduler = scheduler_of(session);
@@ -121,7 +131,11 @@ double lw_batch_yield(lw_batch *batch, double share_left)
     if (!scheduler)
         return 0;
     pthread_mutex_lock(&scheduler->turns.lock);
-    demand->share_left = share_left;
+    demand->share_left = section > 0 ? fmax(share_of_sections(session, section), 1e-6)
+                                     : (double)units_left / (double)batch->run.units;
+    for (size_t i = 0; section > 0 && state->has_decided && i < demand->option_count; i++)
+        demand->begun =
+            demand->options[i].config == state->config ? &demand->options[i] : demand->begun;
     pthread_mutex_unlock(&scheduler->turns.lock);
     const double waited = lw_turns_yield(&scheduler->turns, session->turn.due);
     state->turns_waited += waited;

@@ -362,7 +362,7 @@ void lw_batch_end_turn(lw_batch *batch);
  * Between rounds or sections: lets more urgent batches run, and updates the time that is withheld.
  * Returns the seconds that they took.
  */
-double lw_batch_yield(lw_batch *batch, double share_left);
+double lw_batch_yield(lw_batch *batch, size_t units_left, size_t section);
 
 /* Around work that has no deadline, such as timing. */
 void lw_session_take_idle_turn(lw_session *session);

@@ -15,6 +15,7 @@ typedef struct lw_turns {
     pthread_cond_t changed;
     lw_turn_waiter *waiters; /* by deadline, and then by arrival */
     bool is_taken;
+    double given_up_at;
 } lw_turns;
 
 void lw_turns_init(lw_turns *turns);
