@@ -1,17 +1,12 @@
-"""Leeway inside an application: the binding's cost, a disturbed camera loop, and a long run."""
+"""Leeway inside an application: the binding's cost, converting frames, and a long run."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean, median
-from typing import Any
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +14,6 @@ from PIL import Image
 
 import leeway
 from engines import Engine
-
-MISS_RATE = 0.02
-PHASES = ("calm", "rival", "gap", "stop", "rival", "calm")
-QUEUED_FRAMES = 2  # that a camera's driver keeps for a reader who is behind
-
-Frame = NDArray[np.uint8]
 
 
 def overhead_rows() -> list[list[str]]:
@@ -87,84 +76,6 @@ def agreement_row(command: Path, model: Path, folder: Path, peer: Engine) -> lis
         scores = peer(np.ascontiguousarray(normal.transpose(2, 0, 1)[None], np.float32))
         agreed += int(scores.argmax() == answer["top"][0]["class"])
     return [model.stem, f"{agreed} of {summary['samples']}", f"{summary['accuracy']:.1f}%"]
-
-
-@contextmanager
-def disturbed(phase: str, seconds: float) -> Iterator[None]:
-    """Other processes inherit this one's single CPU."""
-    commands = {
-        "rival": "while :; do :; done",
-        "stop": f"sleep {seconds / 2}; kill -STOP $PPID; sleep 0.5; kill -CONT $PPID",
-    }
-    time.sleep(1 if phase == "gap" else 0)
-    other = subprocess.Popen(["sh", "-c", commands[phase]]) if phase in commands else None
-    try:
-        yield
-    finally:
-        if other:
-            other.send_signal(signal.SIGKILL if phase == "rival" else signal.SIGCONT)
-            other.wait()
-
-
-@dataclass(frozen=True)
-class Camera:
-    session: leeway.InferenceSession
-    frame: Frame
-    period: float
-
-    def film(self, count: int, deadline: float) -> list[leeway.Report | None]:
-        """None for a frame that was refused as stale."""
-        reports: list[leeway.Report | None] = []
-        captured = time.monotonic()
-        for _ in range(count):
-            captured += self.period
-            behind = (time.monotonic() - captured) // self.period
-            captured += max(behind - QUEUED_FRAMES + 1, 0) * self.period
-            time.sleep(max(captured - time.monotonic(), 0))
-            try:
-                times: dict[str, Any] = {"ready": captured, "due": captured + deadline}
-                reports.append(
-                    self.session.run_frames(self.frame, refuse_stale=True, bgr=True, **times).report
-                )
-            except leeway.StaleError:
-                reports.append(None)
-        return reports
-
-
-def camera_row(
-    name: str, model: Path, configs: Path, frame: Frame, factor: float, seconds: float
-) -> list[str]:
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(allowed)})
-    session = leeway.InferenceSession(model, configs, miss_rate=MISS_RATE, frames=leeway.Frames())
-    camera = Camera(session, frame, max(2.5 * session.time_baseline() / 1e3, 0.01))
-    usual = median(report.ms for report in camera.film(50, 1e3) if report) / 1e3
-    count = max(round(seconds / len(PHASES) / camera.period), 50)
-    phases = []
-    for phase in PHASES:
-        with disturbed(phase, count * camera.period):
-            phases.append((phase, camera.film(count, factor * usual)))
-    os.sched_setaffinity(0, allowed)
-    calm, beside = (
-        [r for phase, some in phases if (phase == "rival") == rival for r in some]
-        for rival in (False, True)
-    )
-
-    def late(reports: list[leeway.Report | None]) -> str:
-        return f"{100 * fmean(not report or report.missed for report in reports):.1f}%"
-
-    exact = fmean(bool(report and report.config == "exact") for report in calm)
-    loss = fmean(report.expected_loss for report in beside if report)
-    times = f"{1e3 * camera.period:.3g} / {1e3 * usual:.3g} / {1e3 * factor * usual:.3g}"
-    return [
-        name,
-        times,
-        f"{len(calm) + len(beside)}",
-        f"**{late(calm + beside)}**",
-        late(beside),
-        f"**{100 * exact:.1f}%**",
-        f"{loss:.2f}",
-    ]
 
 
 def resident_kib() -> int:

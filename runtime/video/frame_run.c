@@ -1,4 +1,4 @@
-/* Running a reuse plan: gathering what each section reads, and scattering what is kept. */
+/* Running a reuse plan: gathering what each subgraph reads, and scattering what is kept. */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -20,7 +20,7 @@ double lw_reuse_cost(lw_reuse_plan *plan, const uint8_t *mask)
     double cycles = 0;
     for (size_t i = 0; i < plan->grid_count; i++)
         lw_grid_cover(&plan->grids[i], plan->frame, mask);
-    for (const lw_reuse_section *s = plan->sections; s < plan->sections + plan->section_count;
+    for (const lw_tiled_subgraph *s = plan->subgraphs; s < plan->subgraphs + plan->subgraph_count;
          s++) {
         const lw_grid *grid = s->grid;
         size_t units = grid ? lw_grid_units(grid) : 1;
@@ -65,7 +65,7 @@ static size_t pixel_bytes(const running *r, size_t value, const lw_grid *grid)
     return bytes_of(r, value) / lw_pixel_count(grid->extent);
 }
 
-static char *input_address(const running *r, const lw_section_input *in)
+static char *input_address(const running *r, const lw_subgraph_input *in)
 {
     return in->form == LW_AS_IT_IS
                ? whole_address(r, in->value)
@@ -73,7 +73,7 @@ static char *input_address(const running *r, const lw_section_input *in)
                      (in->form == LW_LISTED ? r->plan->homes[in->value].list : in->room);
 }
 
-static char *output_address(const running *r, const lw_reuse_section *s, size_t output)
+static char *output_address(const running *r, const lw_tiled_subgraph *s, size_t output)
 {
     return s->grid ? r->job->scratch + r->plan->homes[s->outputs[output]].list
                    : whole_address(r, s->outputs[output]);
@@ -99,7 +99,7 @@ static bool differ(const float *a, const float *b, size_t count, float tolerance
 }
 
 /* A gate that is an image may change freely within the tiles that are computed anyway. */
-static void check_gate(const running *r, const lw_reuse_section *s, const lw_section_input *in)
+static void check_gate(const running *r, const lw_tiled_subgraph *s, const lw_subgraph_input *in)
 {
     lw_frame_job *job = r->job;
     const char *now = whole_address(r, in->value);
@@ -118,7 +118,7 @@ static void check_gate(const running *r, const lw_reuse_section *s, const lw_sec
         memcpy(before, now, bytes_of(r, in->value));
 }
 
-static void fetch_input(const running *r, const lw_reuse_section *s, const lw_section_input *in)
+static void fetch_input(const running *r, const lw_tiled_subgraph *s, const lw_subgraph_input *in)
 {
     const char *whole = whole_address(r, in->value);
     char *room = r->job->scratch + in->room;
@@ -131,7 +131,7 @@ static void fetch_input(const running *r, const lw_reuse_section *s, const lw_se
 }
 
 /* The plan's `inputs` and `outputs` have the addresses. */
-static void run_plan(const running *r, const lw_reuse_section *s, size_t units)
+static void run_plan(const running *r, const lw_tiled_subgraph *s, size_t units)
 {
     const lw_run run = {s->plan,
                         .inputs = r->plan->inputs,
@@ -143,7 +143,7 @@ static void run_plan(const running *r, const lw_reuse_section *s, size_t units)
     lw_executor_run(r->executor, &run);
 }
 
-static void run_section_plan(const running *r, const lw_reuse_section *s)
+static void run_subgraph_plan(const running *r, const lw_tiled_subgraph *s)
 {
     for (size_t i = 0; i < s->input_count; i++)
         r->plan->inputs[i] = (lw_tensor){r->plan->graph->values[s->inputs[i].value].dtype,
@@ -165,7 +165,7 @@ static void join_row(const lw_image_part *part, const float *from, const size_t 
             to[x * pitch + c] = from[c * part->channel_step + (columns ? columns[x] : x * step)];
 }
 
-static void run_join(const running *r, const lw_reuse_section *s)
+static void run_join(const running *r, const lw_tiled_subgraph *s)
 {
     const lw_grid *grid = s->grid;
     const lw_op *op = &r->plan->graph->nodes[s->first_node].op;
@@ -197,7 +197,7 @@ static void fill(float *to, size_t count, float value)
 
 /* Copies a piece's windows, and the image that follows up to the next piece. `is_last` pads the
  * rest. */
-static void cut_piece(const running *r, const lw_reuse_section *s, lw_piece piece, bool is_last,
+static void cut_piece(const running *r, const lw_tiled_subgraph *s, lw_piece piece, bool is_last,
                       float *strip)
 {
     const lw_strips *strips = &s->strips;
@@ -232,7 +232,7 @@ static void cut_piece(const running *r, const lw_reuse_section *s, lw_piece piec
 }
 
 /* Between a list and the strips of the output's shape. */
-static void copy_piece(const lw_reuse_section *s, lw_piece piece, size_t bytes, char *list,
+static void copy_piece(const lw_tiled_subgraph *s, lw_piece piece, size_t bytes, char *list,
                        char *strips, bool to_list)
 {
     const lw_pixel_run *run = piece.run;
@@ -247,7 +247,7 @@ static void copy_piece(const lw_reuse_section *s, lw_piece piece, size_t bytes, 
     }
 }
 
-static void run_strips(const running *r, const lw_reuse_section *s)
+static void run_strips(const running *r, const lw_tiled_subgraph *s)
 {
     const lw_strips *strips = &s->strips;
     const size_t bytes = pixel_bytes(r, *s->outputs, s->grid);
@@ -277,7 +277,7 @@ static void run_strips(const running *r, const lw_reuse_section *s)
     }
 }
 
-static void run_on_pixels(const running *r, const lw_reuse_section *s)
+static void run_on_pixels(const running *r, const lw_tiled_subgraph *s)
 {
     const lw_grid *grid = s->grid;
     for (size_t i = 0; i < s->input_count; i++)
@@ -286,7 +286,7 @@ static void run_on_pixels(const running *r, const lw_reuse_section *s)
     for (size_t i = 0; i < s->input_count; i++)
         if (s->inputs[i].form >= LW_GATHERED)
             fetch_input(r, s, &s->inputs[i]);
-    (s->role == LW_BY_PIXELS   ? run_section_plan
+    (s->role == LW_BY_PIXELS   ? run_subgraph_plan
      : s->role == LW_BY_STRIPS ? run_strips
                                : run_join)(r, s);
     for (size_t i = 0; i < s->output_count; i++) {
@@ -301,8 +301,8 @@ static void run_on_pixels(const running *r, const lw_reuse_section *s)
     }
 }
 
-/* The time of a section's gathers and scatters goes to its first node. */
-static void run_section(const running *r, const lw_reuse_section *s)
+/* The time of a subgraph's gathers and scatters goes to its first node. */
+static void run_subgraph(const running *r, const lw_tiled_subgraph *s)
 {
     double *seconds = r->run->node_seconds ? r->run->node_seconds + s->first_node : NULL;
     double others = seconds ? -lw_now() : 0;
@@ -311,7 +311,7 @@ static void run_section(const running *r, const lw_reuse_section *s)
     if (s->grid)
         run_on_pixels(r, s);
     else
-        run_section_plan(r, s);
+        run_subgraph_plan(r, s);
     for (size_t i = 0; seconds && i < s->node_count; i++)
         others -= seconds[i];
     if (seconds)
@@ -334,8 +334,8 @@ void lw_run_frame(const lw_executor *executor, const lw_run *run, lw_frame_job *
     job->has_moved_gate = false;
     if (job->mask)
         choose_pixels(&r, job->mask);
-    for (size_t i = 0; i < (job->mask ? plan->section_count : 1); i++)
-        run_section(&r, job->mask ? &plan->sections[i] : &plan->whole);
+    for (size_t i = 0; i < (job->mask ? plan->subgraph_count : 1); i++)
+        run_subgraph(&r, job->mask ? &plan->subgraphs[i] : &plan->whole);
     for (size_t value = 0; value < graph->value_count; value++) {
         const lw_home *home = &plan->homes[value];
         if (!job->mask && home->gate != LW_NONE)

@@ -5,15 +5,15 @@
 #include "base/arith.h"
 #include "base/hash.h"
 
-/* The most units in a call: few enough that a section's lists stay in cache. */
+/* The most units in a call: few enough that a subgraph's lists stay in cache. */
 enum { UNITS_AT_ONCE = 32 };
 
 typedef struct value_use {
-    size_t writer;           /* a section; LW_NONE for an input or a constant */
+    size_t writer;           /* a subgraph; LW_NONE for an input or a constant */
     size_t last_reader;      /* likewise */
     size_t last_list_reader; /* likewise */
     bool is_read_whole, is_gate;
-    size_t own; /* its number in the graph of the section that is being built */
+    size_t own; /* its number in the graph of the subgraph that is being built */
 } value_use;
 
 typedef struct planning {
@@ -65,10 +65,10 @@ static lw_status find_grid(planning *p, lw_extent extent, lw_grid **out)
     return lw_grid_create(*out, p->pool, extent, plan->frame) ? LW_OK : lw_out_of_memory(p->err);
 }
 
-static lw_status cut_sections(planning *p)
+static lw_status cut_subgraphs(planning *p)
 {
     lw_reuse_plan *plan = p->plan;
-    lw_reuse_section *last = NULL;
+    lw_tiled_subgraph *last = NULL;
     for (size_t n = 0; n < p->graph->node_count; n++) {
         const lw_node_role *own = &p->roles[n];
         lw_grid *grid = NULL;
@@ -76,22 +76,22 @@ static lw_status cut_sections(planning *p)
             LW_TRY(find_grid(p, own->extent, &grid));
         if (!last || last->role != own->role || last->grid != grid || has_gate(p, n) ||
             own->role == LW_BY_STRIPS || own->role == LW_BY_JOINING) {
-            last = &plan->sections[plan->section_count++];
-            *last = (lw_reuse_section){own->role, n, .grid = grid};
+            last = &plan->subgraphs[plan->subgraph_count++];
+            *last = (lw_tiled_subgraph){own->role, n, .grid = grid};
         }
         last->node_count++;
         for (size_t i = 0; i < lw_op_output_count(&p->graph->nodes[n].op); i++)
-            p->uses[p->graph->nodes[n].outputs[i]].writer = plan->section_count - 1;
+            p->uses[p->graph->nodes[n].outputs[i]].writer = plan->subgraph_count - 1;
     }
     return LW_OK;
 }
 
 /* No list may pass a gate, since more tiles may be computed from there on. */
-static lw_section_input describe_input(const planning *p, const lw_reuse_section *s, size_t n,
-                                       size_t input, size_t last_gate)
+static lw_subgraph_input describe_input(const planning *p, const lw_tiled_subgraph *s, size_t n,
+                                        size_t input, size_t last_gate)
 {
     const lw_node *node = &p->graph->nodes[n];
-    lw_section_input in = {.value = node->inputs[input]};
+    lw_subgraph_input in = {.value = node->inputs[input]};
     if (!s->grid)
         return in;
     const size_t writer = p->uses[in.value].writer;
@@ -102,22 +102,23 @@ static lw_section_input describe_input(const planning *p, const lw_reuse_section
                   : s->role == LW_BY_STRIPS ? input > 0
                                             : lw_shape_span(shape, 0, last_axis + 1) > 1;
     if (in.is_image && writer != LW_NONE && writer >= last_gate &&
-        p->plan->sections[writer].grid == s->grid)
+        p->plan->subgraphs[writer].grid == s->grid)
         in.form = LW_LISTED;
     else if (s->role == LW_BY_PIXELS || (s->role == LW_BY_STRIPS && in.is_image))
         in.form = in.is_image ? LW_GATHERED : LW_REPEATED;
     return in;
 }
 
-/* A join or a window has an entry for each of its inputs, and other sections one for each value. */
-static lw_status list_inputs(planning *p, lw_reuse_section *s, size_t last_gate)
+/* A join or a window has an entry for each of its inputs, and other subgraphs one for each value.
+ */
+static lw_status list_inputs(planning *p, lw_tiled_subgraph *s, size_t last_gate)
 {
     const bool is_single = s->role == LW_BY_JOINING || s->role == LW_BY_STRIPS;
     const bool is_all = s == &p->plan->whole;
-    const size_t number = is_all ? LW_NONE : (size_t)(s - p->plan->sections);
+    const size_t number = is_all ? LW_NONE : (size_t)(s - p->plan->subgraphs);
     for (size_t n = s->first_node; n < s->first_node + s->node_count; n++) {
         for (size_t i = 0; i < p->graph->nodes[n].op.input_count; i++) {
-            const lw_section_input in = describe_input(p, s, n, i, last_gate);
+            const lw_subgraph_input in = describe_input(p, s, n, i, last_gate);
             value_use *use = &p->uses[in.value];
             bool is_known = p->graph->values[in.value].data ||
                             (use->writer != LW_NONE && (is_all || use->writer == number));
@@ -172,7 +173,7 @@ static size_t keep(planning *p, size_t value, const char *name)
     return offset;
 }
 
-static lw_status add_output(planning *p, lw_reuse_section *s, size_t value)
+static lw_status add_output(planning *p, lw_tiled_subgraph *s, size_t value)
 {
     s->outputs = lw_pool_grow(p->pool, s->outputs, s->output_count, sizeof value);
     if (!s->outputs)
@@ -185,7 +186,7 @@ static lw_status house_output(planning *p, const lw_node *node, size_t value)
 {
     const value_use *use = &p->uses[value];
     lw_home *home = &p->plan->homes[value];
-    lw_reuse_section *s = &p->plan->sections[use->writer];
+    lw_tiled_subgraph *s = &p->plan->subgraphs[use->writer];
     if (use->last_reader == LW_NONE && home->port == LW_NONE)
         return LW_OK;
     LW_TRY(add_output(p, s, value));
@@ -224,7 +225,7 @@ static lw_status house_values(planning *p)
     return LW_OK;
 }
 
-static lw_status lay_out_strips(planning *p, lw_reuse_section *s, size_t number)
+static lw_status lay_out_strips(planning *p, lw_tiled_subgraph *s, size_t number)
 {
     const size_t cached_bytes = (size_t)192 << 10;
     const lw_op *op = &p->graph->nodes[s->first_node].op;
@@ -251,9 +252,9 @@ static lw_status lay_out_strips(planning *p, lw_reuse_section *s, size_t number)
     return LW_OK;
 }
 
-static lw_status make_rooms(planning *p, lw_reuse_section *s, size_t number)
+static lw_status make_rooms(planning *p, lw_tiled_subgraph *s, size_t number)
 {
-    for (lw_section_input *in = s->inputs; in < s->inputs + s->input_count; in++) {
+    for (lw_subgraph_input *in = s->inputs; in < s->inputs + s->input_count; in++) {
         if (in->form == LW_GATHERED) {
             s->copies += (double)channels_of(p, in->value, s->grid);
             LW_TRY(want_scratch(p, &in->room, list_bytes(p, in->value, s->grid), number, number));
@@ -268,8 +269,8 @@ static lw_status make_rooms(planning *p, lw_reuse_section *s, size_t number)
     return s->role == LW_BY_STRIPS ? lay_out_strips(p, s, number) : LW_OK;
 }
 
-/* The shape in which a node of the section reads an input, for one unit. */
-static lw_shape unit_shape(const lw_reuse_section *s, const lw_op *op, size_t input)
+/* The shape in which a node of the subgraph reads an input, for one unit. */
+static lw_shape unit_shape(const lw_tiled_subgraph *s, const lw_op *op, size_t input)
 {
     lw_shape shape = op->inputs[input].shape;
     if (s->role == LW_BY_STRIPS) {
@@ -285,7 +286,7 @@ static lw_shape unit_shape(const lw_reuse_section *s, const lw_op *op, size_t in
     return shape;
 }
 
-static lw_status add_node(planning *p, lw_reuse_section *s, const lw_node *source)
+static lw_status add_node(planning *p, lw_tiled_subgraph *s, const lw_node *source)
 {
     lw_graph *graph = &s->graph;
     lw_node node = *source;
@@ -323,7 +324,7 @@ static lw_status add_node(planning *p, lw_reuse_section *s, const lw_node *sourc
     return LW_OK;
 }
 
-static lw_status build_graph(planning *p, lw_reuse_section *s)
+static lw_status build_graph(planning *p, lw_tiled_subgraph *s)
 {
     lw_graph *graph = &s->graph;
     graph->inputs = lw_pool_alloc(&graph->pool, s->input_count, sizeof *graph->inputs);
@@ -343,8 +344,8 @@ static lw_status build_graph(planning *p, lw_reuse_section *s)
 }
 
 /* The graph borrows the pool while it is built, so that all are released together. */
-static lw_status plan_section(planning *p, lw_reuse_section *s, lw_planner *planner,
-                              lw_executor *executor)
+static lw_status plan_subgraph(planning *p, lw_tiled_subgraph *s, lw_planner *planner,
+                               lw_executor *executor)
 {
     s->graph.pool = *p->pool;
     lw_status status = build_graph(p, s);
@@ -365,15 +366,15 @@ static lw_status lay_out(planning *p)
         p->uses[i] = (value_use){LW_NONE, LW_NONE, .last_list_reader = LW_NONE};
         plan->homes[i] = (lw_home){LW_NONE, LW_NONE, LW_NONE, LW_NONE, LW_NONE};
     }
-    LW_TRY(cut_sections(p));
-    for (size_t i = 0, last_gate = 0; i < plan->section_count; i++) {
-        last_gate = has_gate(p, plan->sections[i].first_node) ? i : last_gate;
-        LW_TRY(list_inputs(p, &plan->sections[i], last_gate));
+    LW_TRY(cut_subgraphs(p));
+    for (size_t i = 0, last_gate = 0; i < plan->subgraph_count; i++) {
+        last_gate = has_gate(p, plan->subgraphs[i].first_node) ? i : last_gate;
+        LW_TRY(list_inputs(p, &plan->subgraphs[i], last_gate));
     }
     LW_TRY(list_inputs(p, &plan->whole, 0));
     LW_TRY(house_values(p));
-    for (size_t i = 0; i < plan->section_count; i++)
-        LW_TRY(make_rooms(p, &plan->sections[i], i));
+    for (size_t i = 0; i < plan->subgraph_count; i++)
+        LW_TRY(make_rooms(p, &plan->subgraphs[i], i));
     plan->scratch_bytes = lw_place_buffers(p->buffers, p->buffer_count);
     for (size_t i = 0; i < p->buffer_count; i++)
         *p->offsets[p->buffers[i].value] = p->buffers[i].offset;
@@ -389,22 +390,22 @@ static lw_status fill_plan(planning *p, lw_planner *planner, lw_executor *execut
     p->uses = lw_pool_alloc(&p->scratch, graph->value_count, sizeof *p->uses);
     if (!p->roles || !p->uses)
         return lw_out_of_memory(p->err);
-    size_t most_sections = 0;
+    size_t most_subgraphs = 0;
     for (size_t n = 0; n < graph->node_count; n++)
-        most_sections +=
+        most_subgraphs +=
             n == 0 || p->roles[n].role != LW_RUNS_WHOLE || p->roles[n - 1].role != LW_RUNS_WHOLE;
     plan->homes = lw_pool_alloc(p->pool, graph->value_count, sizeof *plan->homes);
-    plan->sections = lw_pool_alloc(p->pool, most_sections, sizeof *plan->sections);
-    plan->grids = lw_pool_alloc(p->pool, most_sections, sizeof *plan->grids);
+    plan->subgraphs = lw_pool_alloc(p->pool, most_subgraphs, sizeof *plan->subgraphs);
+    plan->grids = lw_pool_alloc(p->pool, most_subgraphs, sizeof *plan->grids);
     plan->inputs = lw_pool_alloc(p->pool, graph->value_count, sizeof *plan->inputs);
     plan->outputs = lw_pool_alloc(p->pool, graph->value_count, sizeof(void *));
-    if (!plan->homes || !plan->sections || !plan->grids || !plan->inputs || !plan->outputs)
+    if (!plan->homes || !plan->subgraphs || !plan->grids || !plan->inputs || !plan->outputs)
         return lw_out_of_memory(p->err);
     LW_TRY(lay_out(p));
-    for (size_t i = 0; plan->grid_count > 0 && i <= plan->section_count; i++) {
-        lw_reuse_section *s = i < plan->section_count ? &plan->sections[i] : &plan->whole;
+    for (size_t i = 0; plan->grid_count > 0 && i <= plan->subgraph_count; i++) {
+        lw_tiled_subgraph *s = i < plan->subgraph_count ? &plan->subgraphs[i] : &plan->whole;
         if (s->role != LW_BY_JOINING)
-            LW_TRY(plan_section(p, s, planner, executor));
+            LW_TRY(plan_subgraph(p, s, planner, executor));
     }
     return LW_OK;
 }

@@ -1,6 +1,6 @@
 /*
  * A plan that recomputes some tiles of a frame, and takes the rest from earlier frames. The graph
- * is cut into sections, each a small graph with an ordinary plan. Between those that work on
+ * is cut into subgraphs, each a small graph with an ordinary plan. Between those that work on
  * pixels, values pass as lists. Only those that a window, a global op or the caller reads are kept
  * as images.
  */
@@ -20,25 +20,25 @@ typedef struct lw_home {
     size_t list;  /* likewise */
 } lw_home;
 
-typedef enum lw_section_form {
+typedef enum lw_subgraph_form {
     LW_AS_IT_IS, /* the whole value */
-    LW_LISTED,   /* the list that an earlier section wrote */
+    LW_LISTED,   /* the list that an earlier subgraph wrote */
     LW_GATHERED, /* a list, from the whole value */
     LW_REPEATED, /* the whole value, once for each unit */
-} lw_section_form;
+} lw_subgraph_form;
 
-typedef struct lw_section_input {
+typedef struct lw_subgraph_input {
     size_t value;
-    lw_section_form form;
+    lw_subgraph_form form;
     size_t room;            /* in the scratch, for the last two forms */
-    bool is_gate, is_image; /* the second: it has the section's extent */
-} lw_section_input;
+    bool is_gate, is_image; /* the second: it has the subgraph's extent */
+} lw_subgraph_input;
 
-typedef struct lw_reuse_section {
+typedef struct lw_tiled_subgraph {
     lw_role role;
     size_t first_node, node_count;
     lw_grid *grid; /* NULL if it runs whole */
-    lw_section_input *inputs;
+    lw_subgraph_input *inputs;
     size_t *outputs;
     size_t input_count, output_count;
     lw_graph graph;
@@ -46,21 +46,21 @@ typedef struct lw_reuse_section {
     lw_strips strips;
     size_t strip_rooms[3]; /* in the scratch: for the input, a residual and the output */
     double copies;         /* the values that are gathered or scattered for each pixel */
-} lw_reuse_section;
+} lw_tiled_subgraph;
 
 /* It is used by one thread at a time, which changes its grids and lists. */
 typedef struct lw_reuse_plan {
     const lw_graph *graph;
     lw_frame_layout frame;
     lw_home *homes;
-    lw_reuse_section *sections;
-    size_t section_count;
-    lw_reuse_section whole; /* all nodes on all pixels, which fills everything that is kept */
+    lw_tiled_subgraph *subgraphs;
+    size_t subgraph_count;
+    lw_tiled_subgraph whole; /* all nodes on all pixels, which fills everything that is kept */
     lw_grid *grids;
     size_t grid_count;
     size_t kept_bytes, scratch_bytes;
     uint64_t layout;   /* plans with the same one can use what the other has kept; never 0 */
-    lw_tensor *inputs; /* room for a section's */
+    lw_tensor *inputs; /* room for a subgraph's */
     void **outputs;
 } lw_reuse_plan;
 

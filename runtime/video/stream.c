@@ -36,7 +36,7 @@ lw_tile_choice lw_video_stream_choose(lw_video_stream *stream, lw_reuse_plan *pl
                                       double most_cost)
 {
     const double worthwhile_cost = 0.9;
-    const int bisections = 12;
+    const int bisubgraphs = 12;
     lw_tiles *tiles = &stream->tiles;
     const bool can_reuse = reuse.is_on && stream->layout == plan->layout && tiles->is_finite;
     double low = lw_tiles_limit(tiles, reuse);
@@ -48,7 +48,7 @@ lw_tile_choice lw_video_stream_choose(lw_video_stream *stream, lw_reuse_plan *pl
     if (cost <= most_cost)
         return (lw_tile_choice){false, cost};
     double high = UINT8_MAX; /* no change is above it */
-    for (int i = 0; i < bisections; i++) {
+    for (int i = 0; i < bisubgraphs; i++) {
         const double middle = sqrt((low + 1) * (high + 1)) - 1;
         *(cost_above(tiles, plan, middle, reuse.margin) <= most_cost ? &high : &low) = middle;
     }
