@@ -6,26 +6,31 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import application
 import cameras
 import deployed
 import integers
+import networks
 import transformer_tables
 import tuned
 import video
 from busy import linked_rows, thread_rows
 from control import Runs
+from emitted import time_both_doors
 from engines import PEERS, Floats, Setup, create, footprint
 from growth import growth_rows
 from scaling import Jobs, split_rows
 from sparse_kernels import KERNELS, stride_1_row, trace_rows
 from stopwatch import fastest, speedup, time_in_turn
 from tables import batches_of, milliseconds, print_table
-from workloads import Workloads
+from uniform_config import write_config
+from workloads import Workloads, cached
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,39 @@ class Bench:
             application.conversion_row(model, picture, *size) for size in ((640, 480), (1920, 1080))
         ]
         print_table("A frame to 224x224", ("Frame", "Leeway", "Pillow and NumPy", "Speedup"), rows)
+
+    def emitted_row(self, case: Case) -> list[str]:
+        pixels = self.workloads.images(case.model).pixels[: 10 * case.batch]
+        command, model = self.library.with_name("leeway"), self.workloads.model(case.model)
+        times = time_both_doors(command, model, pixels, case.batch, self.threads)
+        ratio = f"{speedup(times, 'run', 'emitted'):.2f}x"
+        return [f"{case.model}, {case.batch}", *milliseconds(times, list(times)), ratio]
+
+    def knob_rows(self) -> list[list[str]]:
+        """The time is that of a whole model of one layer, with its two changes of layout."""
+        channels, side, size = 64, 32, 5
+        model = cached(
+            self.workloads.cache / "layer5x5.onnx",
+            lambda path: onnx.save(networks.single_layer(channels, side, size), path),
+        )
+        batch = np.random.default_rng(0).random((8, channels, side, side), np.float32)
+        exact = self.setup(model, batch)
+        engines = {"exact": create(exact)}
+        for knob in ("perf 121", "perf 123", "perf 128", "perf 135", "samp 231", "samp 233"):
+            config = write_config(model, knob, self.workloads.cache / "uniform.txt")
+            engines[knob] = create(replace(exact, config=str(config)))
+        times = time_in_turn(engines, [batch], self.seconds, self.threads)
+        return [
+            [name, *milliseconds(times, [name]), f"{speedup(times, name, 'exact'):.2f}x"]
+            for name in engines
+        ]
+
+
+def describe_machine(threads: int) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(":")[1].strip() for line in lines if "model name" in line), "this CPU")
+    peers = ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
+    return f"{cpu}, {threads} thread(s); {peers}. Times are medians, in ms per batch."
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -190,6 +190,7 @@ static lw_status parse_ops(parser *p, const char *label, lw_config *config)
         if (!config->ops || !op.label)
             return lw_out_of_memory(p->err);
         config->ops[config->op_count++] = op;
+        config->is_refitted |= op.knobs.graph[LW_KNOB_REFIT] != 0;
     }
     return LW_OK;
 }

@@ -81,7 +81,8 @@ typedef struct lw_config {
     lw_reuse reuse;
     lw_handover *handovers;
     size_t handover_count;
-    const char *changes;                           /* see lw_config_changes() */
+    bool is_refitted;    /* some op has `refit`; only in a file that has been read */
+    const char *changes; /* see lw_config_changes() */
     size_t hurt[LW_MOST_HURT_SAMPLES], hurt_count; /* only where it has just been measured */
     size_t header_line, end_line, input_line, interval_line,
         reuse_line; /* in the file; 0 where there is none */

@@ -2,6 +2,7 @@
  * The deadline policy inside one sample. It keeps to a config while that is likely to be in time,
  * provided that even in the feared case, another could still take over at the next cut.
  */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -67,12 +68,21 @@ static double feared_time(const outlook *o, work w)
     return seconds + lw_stalls_feared(&policy->stalls, policy->stalling, seconds);
 }
 
+static bool is_on_route(const lw_config_file *file, const lw_route *route, const char *name)
+{
+    bool found = false;
+    for (size_t i = 0; i < route->length; i++)
+        found |= strcmp(file->configs[route->configs[i]].point.name, name) == 0;
+    return found;
+}
+
 /*
  * What the file states for a first handover at this very cut. Otherwise it is the greatest of the
- * two configs' losses and of those stated for their other cuts. NaN if it may pass the limit.
+ * configs' own losses, and of those stated for handovers from any on the route. NaN if it may pass
+ * the limit.
  */
 static double handover_loss(const lw_deadline_policy *policy, const lw_route *route, size_t to,
-                            size_t layers)
+                            size_t layers, bool *is_measured)
 {
     const lw_config_file *file = policy->sections.file;
     const lw_config *config = file ? &file->configs[policy->candidates[to].config] : NULL;
@@ -81,14 +91,24 @@ static double handover_loss(const lw_deadline_policy *policy, const lw_route *ro
     for (size_t i = 0; config && i < config->handover_count; i++) {
         const lw_handover *stated = &config->handovers[i];
         const double own = fmax(stated->loss - file->configs->point.loss, 0);
-        if (strcmp(stated->from, file->configs[route->configs[route->length - 1]].point.name) != 0)
+        if (!is_on_route(file, route, stated->from))
             continue;
+        *is_measured = true;
         if (stated->layers == layers && route->length == 1)
             return stated->loss_high <= policy->max_loss ? own : NAN;
         loss = fmax(loss, own);
         bound = fmax(bound, stated->loss_high);
     }
     return bound <= policy->max_loss ? loss : NAN;
+}
+
+/* Refitted layers make up for those before and after them, so a part of them may do harm. */
+static bool involves_refitting(const lw_config_file *file, const lw_route *route, size_t to)
+{
+    bool involves = file && file->configs[to].is_refitted;
+    for (size_t i = 0; file && i < route->length; i++)
+        involves |= file->configs[route->configs[i]].is_refitted;
+    return involves;
 }
 
 /* `candidate` finishes a sample that the running one has brought to `section`, after `before`. */
@@ -101,10 +121,16 @@ static option hand_over(const outlook *o, const lw_route *route, size_t running,
     if (candidate == running || ours->tensors == 0 || ours->tensors != theirs->tensors)
         return (option){0};
     before.seconds += handover_cost * unloaded(policy, candidate, o->at->clock_hz);
-    const double loss = handover_loss(policy, route, candidate, ours->layers);
+    bool is_measured = false;
+    const double loss = handover_loss(policy, route, candidate, ours->layers, &is_measured);
+    const bool is_doubtful =
+        !is_measured &&
+        involves_refitting(policy->sections.file, route, policy->candidates[candidate].config);
+    const bool is_rougher = policy->candidates[candidate].loss > policy->candidates[running].loss;
+    /* A doubtful one is only for saving a frame, and only if no limit rests on it. */
     return (option){candidate, section,
                     add_sections(o, before, candidate, section, policy->sections.count), loss,
-                    !isnan(loss)};
+                    !isnan(loss) && (!is_doubtful || (is_rougher && policy->max_loss >= DBL_MAX))};
 }
 
 static option start_anew(const outlook *o, size_t candidate, work before)

@@ -117,8 +117,8 @@ typedef struct lw_session_options {
     /** With a scheduler: what a point of this session's loss counts for. 0 means 1. */
     double weight;
     /**
-     * The threads, yours included, have real-time priority during a call. They give it up for a
-     * tenth of the time if they would otherwise never let go of a CPU. LW_UNSUPPORTED if the
+     * The session's threads, and yours during a call, have real-time priority. They give it up for
+     * a tenth of the time if they would otherwise never let go of a CPU. LW_UNSUPPORTED if the
      * process may not have it.
      */
     bool realtime;

@@ -123,6 +123,7 @@ static lw_status serve(lw_session *session, const lw_request *request, lw_error 
     LW_TRY(start_batch(&batch, err));
     const lw_status outcome = run_batch(&batch, err);
     session->has_results = false;
+    lw_sensors_follow(&session->control.sensors, false);
     if (outcome != LW_OK)
         return lw_cluster_agree(session->options.cluster, outcome, err);
     LW_TRY(lw_batch_gather(&batch, err));

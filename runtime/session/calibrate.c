@@ -190,7 +190,9 @@ static lw_status time_parts(lw_session *session, const lw_candidate *candidates,
                             lw_error *err)
 {
     lw_pool pool = {0};
-    lw_run run = {.inputs = make_inputs(&pool, &session->current->network.graph, 1),
+    const lw_specialisation *shapes =
+        session->options.sequence ? session->current : &session->first;
+    lw_run run = {.inputs = make_inputs(&pool, &shapes->network.graph, 1),
                   .outputs = session->output_data,
                   .units = 1};
     lw_status status = run.inputs ? lw_session_time_sections(session, candidates, count, run, err)

@@ -7,6 +7,9 @@
 #include "runtime/session/session.h"
 #include "sched/threads/turns.h"
 
+/* Work without a deadline waits this long for each part, so that busy sessions cannot starve it. */
+static const double patience = 0.1;
+
 struct lw_scheduler {
     lw_turns turns; /* its lock also guards the demands */
     lw_demand *demands;
@@ -91,6 +94,11 @@ static size_t list_options(const lw_batch *batch, lw_candidate *out)
     return 1;
 }
 
+static double due_of(const lw_session *session)
+{
+    return session->control.batch.has_deadline ? session->turn.demand.due : lw_now() + patience;
+}
+
 void lw_batch_take_turn(lw_batch *batch)
 {
     lw_session *session = batch->session;
@@ -100,16 +108,15 @@ void lw_batch_take_turn(lw_batch *batch)
     if (!scheduler)
         return;
     const double ready = state->start.time - state->waited_ms / 1e3;
-    session->turn.due = state->has_deadline ? ready + state->deadline_ms / 1e3 : INFINITY;
     pthread_mutex_lock(&scheduler->turns.lock);
     demand->option_count = state->has_deadline ? list_options(batch, demand->options) : 0;
     demand->clock_hz = state->start.clock.expected_hz;
     if (state->has_deadline) {
-        lw_demand_arrive(demand, ready, session->turn.due);
+        lw_demand_arrive(demand, ready, ready + state->deadline_ms / 1e3);
         lw_allot(scheduler->demands, demand, lw_now());
     }
     pthread_mutex_unlock(&scheduler->turns.lock);
-    state->turns_waited += lw_turns_take(&scheduler->turns, session->turn.due);
+    state->turns_waited += lw_turns_take(&scheduler->turns, due_of(session));
 }
 
 static double share_of_sections(const lw_session *session, size_t first)
@@ -137,7 +144,7 @@ double lw_batch_yield(lw_batch *batch, size_t units_left, size_t section)
         demand->begun =
             demand->options[i].config == state->config ? &demand->options[i] : demand->begun;
     pthread_mutex_unlock(&scheduler->turns.lock);
-    const double waited = lw_turns_yield(&scheduler->turns, session->turn.due);
+    const double waited = lw_turns_yield(&scheduler->turns, due_of(session));
     state->turns_waited += waited;
     pthread_mutex_lock(&scheduler->turns.lock);
     const double now = lw_now();
@@ -166,7 +173,7 @@ void lw_batch_end_turn(lw_batch *batch)
 void lw_session_take_idle_turn(lw_session *session)
 {
     if (scheduler_of(session))
-        lw_turns_take(&session->options.scheduler->turns, INFINITY);
+        lw_turns_take(&session->options.scheduler->turns, lw_now() + patience);
 }
 
 void lw_session_end_idle_turn(lw_session *session)

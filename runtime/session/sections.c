@@ -83,9 +83,14 @@ static size_t number_tensors(const lw_session *session, const lw_candidate *cand
 lw_status lw_session_time_sections(lw_session *session, const lw_candidate *candidates,
                                    size_t count, lw_run run, lw_error *err)
 {
-    bool all_have_cuts = lw_session_may_cut(session);
-    for (size_t i = 0; all_have_cuts && i < count; i++)
-        all_have_cuts = session->first.configs[candidates[i].config].cuts != NULL;
+    bool all_have_cuts = may_cut(session, &session->first);
+    for (size_t i = 0; all_have_cuts && i < count; i++) {
+        /* Other shapes may be the current ones. Their plans come first for a limited memory. */
+        if (!session->options.memory_limit)
+            LW_TRY(lw_session_plan(session, &session->first, candidates[i].config, err));
+        const lw_planned_config *state = &session->first.configs[candidates[i].config];
+        all_have_cuts = state->plan && state->cuts;
+    }
     session->has_timed_sections = false;
     if (!all_have_cuts || count == 1)
         return LW_OK;

@@ -116,7 +116,6 @@ typedef struct lw_sequence_state {
 /* A session's part in a scheduler. */
 typedef struct lw_turn_state {
     lw_demand demand;    /* under the scheduler's lock */
-    double due;          /* of the running batch; INFINITY without a deadline */
     double unit_seconds; /* of the last batch, for want of a forecast */
     bool is_member;
 } lw_turn_state;

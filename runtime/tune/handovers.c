@@ -21,7 +21,7 @@ typedef struct measuring {
     lw_unit_range range;
     lw_config_file *file;
     side from, to;
-    double end, seconds_each;
+    double end, end_of_further_cuts, seconds_each;
     lw_error *err;
 } measuring;
 
@@ -109,6 +109,7 @@ static lw_status measure_all(measuring *m)
         for (size_t from = 1; from < count; from++)
             for (size_t to = 0; to < from; to++)
                 LW_TRY(measure_pair(m, from, to, &has_measured));
+        m->end = fmin(m->end, m->end_of_further_cuts);
     }
     return lw_tuning_outcome(m->tuning, m->err);
 }
@@ -116,20 +117,20 @@ static lw_status measure_all(measuring *m)
 lw_status lw_measure_handovers(lw_tuning_session *tuning, const lw_recipe *recipes,
                                lw_unit_range range, lw_config_file *file, lw_error *err)
 {
-    const double share_of_the_rest = 0.25;
-    for (size_t i = 0; i < file->count; i++) {
-        file->configs[i].handovers = NULL;
-        file->configs[i].handover_count = 0;
-    }
     if (!runs_in_sections(tuning) || !file->has_version)
         return LW_OK;
+    for (lw_config *config = file->configs; config < file->configs + file->count; config++) {
+        config->handovers = NULL;
+        config->handover_count = 0;
+    }
     const double limit = tuning->options.time_limit;
+    const double spent = lw_now() - tuning->started;
     measuring m = {tuning,
                    recipes,
                    range,
                    file,
-                   .end = fmin(lw_now() + share_of_the_rest * (lw_now() - tuning->started),
-                               limit > 0 ? tuning->started + limit : INFINITY),
+                   .end = limit > 0 ? tuning->started + limit : lw_now() + 4 * spent,
+                   .end_of_further_cuts = lw_now() + spent / 4,
                    .err = err};
     const lw_status status = measure_all(&m);
     lw_variant_plan_release(&m.from.variant);

@@ -9,7 +9,8 @@ double lw_handover_seconds(const lw_tuning_session *tuning);
 
 /*
  * Replaces the handovers of the file's configs, which have these recipes and their names. There are
- * too many to measure all, so it takes the likeliest first, for a part of the tuning's time.
+ * too many to measure all, so it takes one cut of each pair first. At other batches than 1 it
+ * leaves them as they are.
  */
 lw_status lw_measure_handovers(lw_tuning_session *tuning, const lw_recipe *recipes,
                                lw_unit_range range, lw_config_file *file, lw_error *err);

@@ -138,6 +138,8 @@ static lw_status measure_and_write(measuring *m, const char *path, lw_config_fil
     file->configs = lw_pool_copy(&tuning->pool, file->configs, file->count, sizeof *file->configs);
     if (!file->configs)
         return lw_out_of_memory(m->err);
+    for (size_t i = 0; !file->tie.fingerprint && i < file->count; i++)
+        file->configs[i].handover_count = 0; /* they may be of another model */
     LW_TRY(rename_siblings(m, path));
     LW_TRY(measure_all(m));
     LW_TRY(lw_tuning_outcome(tuning, m->err));

@@ -21,7 +21,7 @@ typedef struct lw_turns {
 void lw_turns_init(lw_turns *turns);
 void lw_turns_destroy(lw_turns *turns);
 
-/* Waits for a turn, and returns the seconds waited. `due` may be INFINITY. */
+/* Waits for a turn, and returns the seconds waited. */
 double lw_turns_take(lw_turns *turns, double due);
 
 /* For the thread whose turn it is: lets those with an earlier deadline go first. Returns as above.

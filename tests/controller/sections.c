@@ -114,6 +114,20 @@ static void a_bad_cut_counts_against_those_that_were_not_measured(void **state)
     assert_true(control.report.restarted && control.report.expected_loss == 2);
 }
 
+static void unmeasured_handovers_of_refitted_weights_only_save_frames(void **state)
+{
+    open_loop("", INFINITY);
+    file->configs[1].is_refitted = true;
+    assert_string_equal(run_sample(2, false, 0), "aabbbbbbbb");
+    run_sample(2, false, 0);
+    assert_string_equal(run_sample(1, false, 0), "bbbbbbbbbb");
+    close_loop(state);
+    open_loop("", 5);
+    file->configs[1].is_refitted = true;
+    run_sample(2, false, 0);
+    assert_true(control.report.restarted && control.report.route_length == 0);
+}
+
 static void each_switch_and_miss_has_its_cause(void **state)
 {
     (void)state;
@@ -149,6 +163,8 @@ int main(void)
         cmocka_unit_test_teardown(a_config_that_cannot_take_over_starts_again, close_loop),
         cmocka_unit_test_teardown(a_measured_handover_states_its_own_loss, close_loop),
         cmocka_unit_test_teardown(a_bad_cut_counts_against_those_that_were_not_measured,
+                                  close_loop),
+        cmocka_unit_test_teardown(unmeasured_handovers_of_refitted_weights_only_save_frames,
                                   close_loop),
         cmocka_unit_test_teardown(each_switch_and_miss_has_its_cause, close_loop),
     };

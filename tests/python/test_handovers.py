@@ -88,6 +88,14 @@ def test_tensors_that_lack_channels_are_never_handed_over(leeway):
     assert set(re.findall(r"handover \w+ (\d+)", profile(leeway))) <= set("12345")
 
 
+def test_profiling_at_another_batch_keeps_the_handovers(leeway):
+    write_configs(exact="fp32 1", rough="perf 123")
+    lines = re.findall("handover.*", profile(leeway))
+    leeway("profile", "model.onnx", "-ix.npy", "-cp.txt", "-oq.txt", "-b3", "--measure=cosine")
+    assert lines
+    assert re.findall("handover.*", Path("q.txt").read_text()) == lines
+
+
 def run_with_pauses(*flags):
     """The process is stopped now and then, as by a rival. Gives the log of 3 x 40 frames."""
     command = [os.environ["LEEWAY_COMMAND"], "run", "model.onnx", "-imany.npy", "-cc.txt", "-b1"]
@@ -178,3 +186,22 @@ def test_sessions_of_one_scheduler_give_their_own_results(x, batch):
     assert len(found) == 15
     assert all(np.allclose(y, expected, atol=1e-4) for y in found)
     assert [session.statistics().samples for session in sessions] == [5 * batch] * 3
+
+
+def test_a_session_can_join_others_that_never_pause(x):
+    write_configs(exact="fp32 1", rough="perf 123")
+    scheduler, has_joined = binding.Scheduler(), threading.Event()
+
+    def serve():
+        session = binding.InferenceSession("model.onnx", deadline_ms=5, scheduler=scheduler)
+        while not has_joined.is_set():
+            session.run(None, x[:1])
+
+    threads = [threading.Thread(target=serve, daemon=True) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    late = binding.InferenceSession("model.onnx", "c.txt", scheduler=scheduler)
+    assert late.run(None, x[:1]).report.config == "exact"
+    has_joined.set()
+    for thread in threads:
+        thread.join()
