@@ -10,13 +10,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 import application
 import cameras
 import deployed
 import integers
-import networks
+import knobs
 import transformer_tables
 import tuned
 import video
@@ -29,8 +28,7 @@ from scaling import Jobs, split_rows
 from sparse_kernels import KERNELS, stride_1_row, trace_rows
 from stopwatch import fastest, speedup, time_in_turn
 from tables import batches_of, milliseconds, print_table
-from uniform_config import write_config
-from workloads import Workloads, cached
+from workloads import Workloads
 
 
 @dataclass(frozen=True)
@@ -121,25 +119,6 @@ class Bench:
         times = time_both_doors(command, model, pixels, case.batch, self.threads)
         ratio = f"{speedup(times, 'run', 'emitted'):.2f}x"
         return [f"{case.model}, {case.batch}", *milliseconds(times, list(times)), ratio]
-
-    def knob_rows(self) -> list[list[str]]:
-        """The time is that of a whole model of one layer, with its two changes of layout."""
-        channels, side, size = 64, 32, 5
-        model = cached(
-            self.workloads.cache / "layer5x5.onnx",
-            lambda path: onnx.save(networks.single_layer(channels, side, size), path),
-        )
-        batch = np.random.default_rng(0).random((8, channels, side, side), np.float32)
-        exact = self.setup(model, batch)
-        engines = {"exact": create(exact)}
-        for knob in ("perf 121", "perf 123", "perf 128", "perf 135", "samp 231", "samp 233"):
-            config = write_config(model, knob, self.workloads.cache / "uniform.txt")
-            engines[knob] = create(replace(exact, config=str(config)))
-        times = time_in_turn(engines, [batch], self.seconds, self.threads)
-        return [
-            [name, *milliseconds(times, [name]), f"{speedup(times, name, 'exact'):.2f}x"]
-            for name in engines
-        ]
 
 
 def describe_machine(threads: int) -> str:
@@ -233,9 +212,9 @@ def main() -> None:
         rows = deployed.new_shapes_rows(bench.workloads, args.threads)
         print_table("A new shape in every call", header, rows)
     if "knobs" in args.tables:
-        title = "A 5x5 layer of 64 channels on 32x32 pixels, batch 8"
-        print_table(title, ("Knob", "Leeway", "Speedup"), bench.knob_rows())
+        knobs.print_layers(args.cache, args.seconds / 2)
     if "hpvm" in args.tables:
+        knobs.print_published(bench.workloads, args.data, 2 * args.seconds)
         rows = [bench.emitted_row(Case(model, 64)) for model in ("resnet20", "lenet5")]
         print_table("HPVM's calls", ("Model, batch", "Emitted", "`leeway run`", "Time"), rows)
     if "sparse" in args.tables:

@@ -30,6 +30,7 @@ typedef struct lw_choice {
     lw_algorithm algorithm;
     lw_precision precision; /* of its arithmetic; the knob only permits one */
     int tile;               /* the side of a Winograd tile */
+    int halved_axis;        /* of NHWC, along which such a tile has every second output; or 0 */
     bool is_full_range;     /* int8 with no limit from 16-bit sums */
     bool is_lossless;       /* integers that are the operands' own levels, or else a wider format */
     bool is_rotated;        /* a dense layer's inputs, against outlier channels */

@@ -2,6 +2,8 @@
 #include "base/hash.h"
 #include "tensor_ops/ops/common.h"
 
+#include <assert.h>
+
 enum { TILE = 16 };
 
 /* By way of a copy, since rows that are a power of two apart would evict each other. */
@@ -143,6 +145,7 @@ uint64_t lw_hash_filters(const lw_op *op)
     const size_t count = lw_conv_weight_count(op);
     const size_t size = stored ? lw_dtype_size(stored->tensor.dtype) : sizeof(float);
     const char *data = stored ? stored->tensor.data : (const void *)op->conv.weights;
+    assert(data);
     uint64_t hash = LW_HASH_START + count;
     for (size_t i = 0; i < count; i += count / 16 + 1)
         hash = lw_hash_bytes(hash, data + i * size, size);

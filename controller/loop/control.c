@@ -229,6 +229,7 @@ static void report_route(lw_control *control)
     report->restarted = route->has_restarted;
     if (route->length < 2)
         return;
+    assert(control->file);
     report->route = route->configs;
     report->route_length = route->length;
     report->expected_loss = fmax(control->file->configs->point.loss + route->loss, 0);

@@ -38,7 +38,7 @@ typedef struct lw_decoder {
 lw_status lw_decoder_start(lw_decoder *decoder, lw_pool *pool, lw_error *err);
 
 /* Settles what the layout leaves open, and checks it, by the first output of some samples. */
-lw_status lw_decoder_calibrate(lw_decoder *decoder, const float *values, size_t samples,
+lw_status lw_decoder_calibrate(lw_decoder *decoder, const float *values, size_t count,
                                lw_error *err);
 
 /*

@@ -100,8 +100,9 @@ lw_status lw_join_channels(lw_rewriter *r, lw_node *node)
         return LW_OK;
     const lw_shape image = reader->inputs->shape;
     lw_node *last = r->producers[node->inputs[0]];
-    const bool is_planar =
-        last && last->op.kind == LW_OP_SELECT && moves_channels_last(&last->op, &image);
+    if (!last)
+        return LW_OK;
+    const bool is_planar = last->op.kind == LW_OP_SELECT && moves_channels_last(&last->op, &image);
     const lw_node *concat = is_planar ? lw_private_producer(r, last->inputs[0], LW_OP_CONCAT)
                                       : lw_plain_producer(r, node->inputs[0], LW_OP_CONCAT);
     const size_t plane = is_planar ? lw_shape_span(&image, 1, 3) : 1;

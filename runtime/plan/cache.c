@@ -48,8 +48,8 @@ lw_plan *lw_planner_new_plan(lw_planner *planner)
 static bool is_same_choice(lw_choice a, lw_choice b)
 {
     return a.algorithm == b.algorithm && a.precision == b.precision && a.tile == b.tile &&
-           a.is_full_range == b.is_full_range && a.is_lossless == b.is_lossless &&
-           a.is_rotated == b.is_rotated;
+           a.halved_axis == b.halved_axis && a.is_full_range == b.is_full_range &&
+           a.is_lossless == b.is_lossless && a.is_rotated == b.is_rotated;
 }
 
 static bool has_kernel(const entry *e, const lw_kernel_request *request)

@@ -39,7 +39,7 @@ static double fitting_cost(const lw_refitter *refitter, const lw_op *op)
         lw_sample_pixels(&op->output.shape, refitter->range.count, features, 0).count;
     const size_t columns = LW_MAX(op->conv.filters, 64 * op->conv.groups);
     return (double)features * ((double)rows + (double)features / 3) *
-           (double)(features / 2 + 8 * columns);
+           ((double)features / 2 + 8 * (double)columns);
 }
 
 void lw_refitter_limit(lw_refitter *refitter, double seconds)

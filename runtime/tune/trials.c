@@ -74,7 +74,7 @@ static lw_status measure(lw_tuner *tuner, lw_trial *trial, const lw_variant_plan
 {
     if (recall(tuner, trial))
         return LW_OK;
-    lw_timing timings[2];
+    lw_timing timings[2] = {0};
     const double seconds = fmin(0.5, (tuner->search_end - tuner->tuning.started) / 100);
     const lw_evaluation e = trial->evaluation =
         lw_tuning_evaluate(&tuner->tuning, variant, tuner->choosing);

@@ -24,7 +24,7 @@ double lw_reuse_cost(lw_reuse_plan *plan, const uint8_t *mask)
          s++) {
         const lw_grid *grid = s->grid;
         size_t units = grid ? lw_grid_units(grid) : 1;
-        if (s->role == LW_BY_STRIPS)
+        if (grid && s->role == LW_BY_STRIPS)
             units = lw_ceil_div(grid->pixel_count / grid->band + grid->run_count * s->strips.seam,
                                 s->strips.width);
         cycles += (s->plan ? cost_of(s->plan, units) : 0) +

@@ -1,5 +1,6 @@
 #include "runtime/video/tiles.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -174,6 +175,7 @@ void lw_tiles_choose(lw_tiles *t, double limit, size_t margin)
 void lw_tiles_commit(lw_tiles *t)
 {
     const size_t lines = TILE * t->frame.channels;
+    assert(tile_count(t) > 0);
     for (size_t i = 0; i < tile_count(t); i++) {
         t->ages[i] = t->mask[i] ? 0 : t->ages[i] + 1;
         size_t at = i / t->frame.columns * lines * thumbnail_width(t) + i % t->frame.columns * TILE;

@@ -29,9 +29,10 @@ static conv_cost cost_of(const lw_op *op, lw_choice choice, const lw_microkernel
     }
     const double tiles = ceil((double)out[1] / tile) * ceil((double)out[2] / tile);
     const double points = tile + 2;
-    const double tile_weights = weights / 9 * points * points;
+    const double halved_points = points - (choice.halved_axis != 0);
+    const double tile_weights = weights / 9 * points * halved_points;
     const double transformed =
-        points * (points + tile) * (format == LW_INT8 ? int8_transform_factor : 1) *
+        halved_points * (points + tile) * (format == LW_INT8 ? int8_transform_factor : 1) *
         (double)(lw_round_up((size_t)op->inputs[0].shape.dims[3], 16) + lw_round_up(filters, 16));
     return (conv_cost){tiles * (tile_weights / microkernel->macs_per_cycle +
                                 transformed / transformed_values_per_cycle),
@@ -55,8 +56,15 @@ static bool is_plain_3(const lw_window *window)
 
 static bool suits_winograd(const lw_op *op)
 {
-    return is_plain_3(&op->conv.rows) && is_plain_3(&op->conv.columns) && op->conv.groups == 1 &&
-           op->knobs.subsampling == LW_NO_SUBSAMPLING;
+    return is_plain_3(&op->conv.rows) && is_plain_3(&op->conv.columns) && op->conv.groups == 1;
+}
+
+/* The axis along which perforation leaves out every second output; 0 if there is none. */
+static int halved_axis(const lw_op *op)
+{
+    const int axis = lw_perforated_axis(&op->knobs);
+    return op->knobs.rate == 2 && op->knobs.offset < 2 && op->output.shape.dims[axis] > 1 ? axis
+                                                                                          : 0;
 }
 
 /* Computing and fetching weights overlap, so only 30% of the shorter one adds to the time. */
@@ -101,11 +109,12 @@ lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batc
     const lw_choice direct = choose_direct(cpu, op);
     const bool rounds =
         (direct.precision == LW_INT8 || direct.precision == LW_INT16) && !direct.is_lossless;
+    const int halved = halved_axis(op);
     /* The largest tile amplifies rounding too much for 16 bits. */
     const lw_choice candidates[] = {
-        {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 2},
-        {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 4},
-        {LW_BY_WINOGRAD, LW_FP32, .tile = 6},
+        {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 2, .halved_axis = halved},
+        {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 4, .halved_axis = halved},
+        {LW_BY_WINOGRAD, LW_FP32, .tile = 6, .halved_axis = halved},
         {LW_BY_WINOGRAD, LW_INT8, .tile = 4, .is_full_range = true},
     };
     const size_t count = LW_COUNT(candidates) - !(rounds && direct.is_full_range);

@@ -345,11 +345,7 @@ lw_stage *lw_direct_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     stage->reads = reads;
     stage->scratch_bytes = scratch_bytes;
     stage->band = choose_band(direct);
-    const bool sampled = op->knobs.subsampling == LW_SAMPLE_FILTER;
     snprintf(stage->method, sizeof stage->method, "direct %dx%d %s%s", (int)direct->rows.size,
-             (int)direct->columns.size, lw_precision_name(direct->format),
-             sampled                 ? " sampled"
-             : op->knobs.subsampling ? " perforated"
-                                     : "");
+             (int)direct->columns.size, lw_precision_name(direct->format), lw_subsampling_note(op));
     return stage;
 }

@@ -38,9 +38,9 @@ static void run(const lw_stage *self, const lw_stage_job *job)
     }
 }
 
-lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *direct, const lw_op *op)
+lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *convolution, const lw_op *op)
 {
-    interpolation *stage = lw_stage_create(pool, sizeof *stage, direct->isa, op);
+    interpolation *stage = lw_stage_create(pool, sizeof *stage, convolution->isa, op);
     if (!stage)
         return NULL;
     lw_stage *base = &stage->stage;
@@ -49,16 +49,20 @@ lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *direct, const lw
     stage->sources = lw_pool_alloc(pool, extent, sizeof *stage->sources);
     if (!stage->sources)
         return NULL;
-    for (size_t i = 0, kept = 0; i < extent; i++) {
-        const bool missing = lw_is_perforated(&op->knobs, i, extent);
+    const bool has_gaps =
+        extent > (stage->along_rows ? convolution->out.height : convolution->out.width);
+    for (size_t i = 0, at = 0; i < extent; i++) {
+        const bool is_missing = lw_is_perforated(&op->knobs, i, extent);
+        const size_t next = at + !(is_missing && has_gaps);
         stage->sources[i] =
-            (lw_index_pair){kept - (missing && i > 0), kept - (missing && i == extent - 1)};
-        kept += !missing;
+            is_missing ? (lw_index_pair){i > 0 ? at - 1 : next, i + 1 < extent ? next : at - 1}
+                       : (lw_index_pair){at, at};
+        at = next;
     }
     base->run = run;
     base->reads = reads;
-    base->in = direct->out;
-    base->band = direct->band * base->out.height / direct->out.height;
+    base->in = convolution->out;
+    base->band = convolution->band * base->out.height / convolution->out.height;
     base->image_cost = (double)(base->out.height * lw_row_values(&base->out)) / 4;
     return base;
 }

@@ -119,14 +119,14 @@ typedef struct lw_winograd_rows {
  * between. Strides count floats, unless their names say bytes.
  */
 typedef struct lw_winograd_kernels {
-    /* The vertical input pass, on `count` values of tile + 2 rows. It pads each plane with 0. */
-    void (*input_rows)(int tile, const lw_source *rows, size_t zeros_before, size_t count,
+    /* The vertical input pass, on `count` values of `points` rows. It pads each plane with 0. */
+    void (*input_rows)(size_t points, const lw_source *rows, size_t zeros_before, size_t count,
                        size_t zeros_after, float *planes, size_t plane_stride);
-    void (*input_columns)(int tile, const lw_winograd_columns *job);
-    /* The horizontal output pass, to `tile` pixels per tile. `channels` is whole vectors. */
-    void (*output_columns)(int tile, const float *planes, size_t plane_stride, size_t tiles,
+    void (*input_columns)(size_t points, const lw_winograd_columns *job);
+    /* The horizontal output pass, to a row of pixels per tile. `channels` is whole vectors. */
+    void (*output_columns)(size_t points, const float *planes, size_t plane_stride, size_t tiles,
                            size_t channels, float *strip);
-    void (*output_rows)(int tile, const lw_winograd_rows *job);
+    void (*output_rows)(size_t points, const lw_winograd_rows *job);
 } lw_winograd_kernels;
 
 /* A run of values, or with `step` 0, one value for the whole run. */

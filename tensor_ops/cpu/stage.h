@@ -167,8 +167,14 @@ lw_stage_fn lw_direct_stage, lw_winograd_stage, lw_depthwise_stage, lw_pooling_s
 /* Gives the input of `reader` as floats, for a stage that cannot read bytes. */
 lw_stage *lw_dequantising_stage(lw_pool *pool, const lw_stage *reader);
 
-/* Fills in the rows or columns that a perforated direct stage has left out. */
-lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *direct, const lw_op *op);
+/* The end of a convolution's `method`. */
+static inline const char *lw_subsampling_note(const lw_op *op)
+{
+    return lw_perforated_axis(&op->knobs) ? " perforated" : op->knobs.subsampling ? " sampled" : "";
+}
+
+/* Fills in the perforated rows or columns, which `convolution` may or may not have left out. */
+lw_stage *lw_interpolation_stage(lw_pool *pool, const lw_stage *convolution, const lw_op *op);
 
 /* choice.c: the cheapest algorithm and precision, when calls cover up to `batch` units. */
 lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batch);
@@ -188,7 +194,13 @@ static inline float lw_winograd_int16_limit(const lw_op *op)
     return op->conv.channels <= 64 ? INT16_MAX : INT16_MAX / 2.0F;
 }
 
-/* The most that Winograd's two-dimensional input transform can multiply a magnitude by. */
-double lw_winograd_growth(int tile);
+/* The number of points of a Winograd choice, along axis 1 or 2. See winograd_points.h. */
+static inline size_t lw_winograd_points_along(lw_choice choice, int axis)
+{
+    return (size_t)choice.tile + 2 - (choice.halved_axis == axis);
+}
+
+/* The most that Winograd's input transform along one axis can multiply a magnitude by. */
+double lw_winograd_growth(size_t points);
 
 #endif

@@ -2,18 +2,26 @@
  * Winograd convolution F(tile x tile, 3 x 3). A block of tiles is transformed vertically. Then each
  * row of points in turn is transformed horizontally, multiplied and transformed back, so the GEMMs
  * work out of L1. Neighbouring tiles share the vertical pass, which also adds the padding.
+ *
+ * Perforation at rate 2 may give one axis a stride of 2. Any other is left to the next stage.
  */
 #include <stdio.h>
 
 #include "tensor_ops/cpu/stage.h"
+#include "tensor_ops/cpu/winograd_points.h"
 
 #define MOST_TILES 96
 
+typedef struct axis {
+    lw_window window;
+    size_t points, outputs, step; /* of a tile; see winograd_points.h */
+    size_t tiles;                 /* in an image */
+} axis;
+
 typedef struct winograd {
     lw_stage stage;
-    lw_window rows, columns;
-    size_t tile, points;
-    size_t tile_rows, tile_columns; /* in an image */
+    axis rows, columns;
+    size_t points; /* of the axis that has more */
     size_t block_tiles;
     lw_precision format;
     float input_top; /* int16: inputs are scaled to this, so that the transform cannot overflow */
@@ -58,19 +66,19 @@ static void input_run(const winograd *w, const lw_stage_job *job, tile_run *run,
             lw_quantiser_for(lw_input_range(&w->stage, job, run->image).magnitude, w->input_top);
     run->scale = quantiser.scale;
 
-    const int64_t left = lw_window_start(&w->columns, run->x);
-    const int64_t right = left + (int64_t)(run->tiles * w->tile + 2);
+    const int64_t left = lw_window_start(&w->columns.window, run->x);
+    const int64_t right = left + (int64_t)((run->tiles - 1) * w->columns.step + w->columns.points);
     const int64_t first = LW_MAX(left, 0);
     const int64_t end = LW_MIN(right, (int64_t)in->width);
     lw_source rows[LW_WINOGRAD_MAX_POINTS];
-    for (size_t i = 0; i < w->points; i++) {
-        const int64_t y = lw_window_start(&w->rows, run->y) + (int64_t)i;
+    for (size_t i = 0; i < w->rows.points; i++) {
+        const int64_t y = lw_window_start(&w->rows.window, run->y) + (int64_t)i;
         rows[i] = y >= 0 && y < (int64_t)in->height
                       ? lw_row_source(job->input, in, run->image, (size_t)y,
                                       (size_t)first * in->channels, quantiser.gain)
                       : (lw_source){w->zeros, quantiser.gain, job->input.quantisation, 0};
     }
-    w->stage.isa->winograd.input_rows((int)w->tile, rows, (size_t)(first - left) * in->channels,
+    w->stage.isa->winograd.input_rows(w->rows.points, rows, (size_t)(first - left) * in->channels,
                                       (size_t)(end - first) * in->channels,
                                       (size_t)(right - end) * in->channels, strip, w->strip_plane);
 }
@@ -80,20 +88,20 @@ static void input_block(const winograd *w, const lw_stage_job *job, size_t first
                         block *b, float *strips)
 {
     const size_t channels = w->stage.in.channels;
-    const size_t tile_row = first / w->tile_columns;
-    size_t image = tile_row / w->tile_rows;
-    size_t y = tile_row % w->tile_rows * w->tile;
-    size_t column = first % w->tile_columns;
+    const size_t tile_row = first / w->columns.tiles;
+    size_t image = tile_row / w->rows.tiles;
+    size_t y = tile_row % w->rows.tiles * w->rows.outputs;
+    size_t column = first % w->columns.tiles;
     b->tiles = b->run_count = 0;
     for (size_t at = 0; first + b->tiles < end; column = 0) {
         tile_run *run = &b->runs[b->run_count++];
-        *run = (tile_run){image, y, column * w->tile,
-                          LW_MIN(w->tile_columns - column, end - first - b->tiles), 1};
+        *run = (tile_run){image, y, column * w->columns.outputs,
+                          LW_MIN(w->columns.tiles - column, end - first - b->tiles), 1};
         input_run(w, job, run, strips + at);
-        for (size_t t = 0; t < run->tiles; t++, at += w->tile * channels)
+        for (size_t t = 0; t < run->tiles; t++, at += w->columns.step * channels)
             b->starts[b->tiles++] = at;
-        at += 2 * channels;
-        y += w->tile;
+        at += (w->columns.points - w->columns.step) * channels;
+        y += w->rows.outputs;
         if (y >= w->stage.out.height) {
             y = 0;
             image++;
@@ -112,8 +120,8 @@ static void output_block(const winograd *w, const lw_stage_job *job, const block
             .planes = outputs,
             .plane_stride = w->output_plane,
             .plane_pixel_step = padded_channels,
-            .rows = LW_MIN(w->tile, out->height - run->y),
-            .pixels = LW_MIN(run->tiles * w->tile, out->width - run->x),
+            .rows = LW_MIN(w->rows.outputs, out->height - run->y),
+            .pixels = LW_MIN(run->tiles * w->columns.outputs, out->width - run->x),
             .channels = job->end_channel - job->first_channel,
             .scale = run->scale,
             .epilogue = {w->bias + job->first_channel, job->residual ? job->residual + at : NULL,
@@ -122,8 +130,8 @@ static void output_block(const winograd *w, const lw_stage_job *job, const block
             .row_step = lw_row_values(out),
             .pixel_step = out->channels,
         };
-        w->stage.isa->winograd.output_rows((int)w->tile, &rows);
-        outputs += run->tiles * w->tile * padded_channels;
+        w->stage.isa->winograd.output_rows(w->rows.points, &rows);
+        outputs += run->tiles * w->columns.outputs * padded_channels;
     }
 }
 
@@ -155,17 +163,17 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
                                    .plane_bytes = w->input_plane * sizeof(float),
                                    .scales = scales,
                                    .room = outputs + w->points * w->output_plane};
-    for (size_t i = 0; i < w->points; i++) {
+    for (size_t i = 0; i < w->rows.points; i++) {
         columns.strip = strips + i * w->strip_plane;
-        isa->winograd.input_columns((int)w->tile, &columns);
-        for (size_t j = 0; j < w->points; j++) {
-            gemm.weights = &w->weights[i * w->points + j];
+        isa->winograd.input_columns(w->columns.points, &columns);
+        for (size_t j = 0; j < w->columns.points; j++) {
+            gemm.weights = &w->weights[i * w->columns.points + j];
             gemm.input = (const char *)(inputs + j * w->input_plane);
             gemm.row_scales = scales + j * b.tiles;
             gemm.output = results + j * w->result_plane;
             lw_gemm_run(&gemm);
         }
-        isa->winograd.output_columns((int)w->tile, results, w->result_plane, b.tiles,
+        isa->winograd.output_columns(w->columns.points, results, w->result_plane, b.tiles,
                                      padded_channels, outputs + i * w->output_plane);
     }
     output_block(w, job, &b, outputs, padded_channels);
@@ -174,13 +182,13 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
 static size_t tiles_before(const winograd *w, size_t row)
 {
     const size_t height = w->stage.out.height;
-    return (row / height * w->tile_rows + row % height / w->tile) * w->tile_columns;
+    return (row / height * w->rows.tiles + row % height / w->rows.outputs) * w->columns.tiles;
 }
 
 static void run(const lw_stage *self, const lw_stage_job *job)
 {
     const winograd *w = (const winograd *)self;
-    assert(job->first_row % self->out.height % w->tile == 0);
+    assert(job->first_row % self->out.height % w->rows.outputs == 0);
     const size_t end = tiles_before(w, job->end_row);
     size_t first = tiles_before(w, job->first_row);
     const size_t step = lw_even_block(end - first, w->block_tiles);
@@ -191,8 +199,8 @@ static void run(const lw_stage *self, const lw_stage_job *job)
 static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
 {
     const winograd *w = (const winograd *)self;
-    const size_t top = row / w->tile * w->tile;
-    lw_window_reads(&w->rows, self->in.height, top, top + w->tile - 1, first, last);
+    const size_t top = row / w->rows.outputs * w->rows.outputs;
+    lw_window_reads(&w->rows.window, self->in.height, top, top + w->rows.outputs - 1, first, last);
 }
 
 static size_t scratch_bytes(const lw_stage *self, size_t rows)
@@ -214,7 +222,7 @@ static size_t plane_size(size_t floats)
 /* Weights that stay in cache allow a small block. Larger ones are amortised over more tiles. */
 static size_t choose_block_tiles(const winograd *w)
 {
-    const size_t weight_bytes = lw_packed_bytes(w->weights) * w->points * w->points;
+    const size_t weight_bytes = lw_packed_bytes(w->weights) * w->rows.points * w->columns.points;
     if (weight_bytes <= (size_t)256 << 10)
         return 32;
     const size_t tiles = weight_bytes <= (size_t)1 << 20 ? 36 : 72;
@@ -224,12 +232,25 @@ static size_t choose_block_tiles(const winograd *w)
 static void lay_out_scratch(winograd *w)
 {
     const size_t tiles = w->block_tiles;
-    const size_t runs = LW_MIN(tiles, tiles / w->tile_columns + 2);
+    const size_t runs = LW_MIN(tiles, tiles / w->columns.tiles + 2);
     const size_t padded_channels = result_pitch(w, w->weights->columns);
-    w->strip_plane = plane_size((tiles * w->tile + 2 * runs) * w->stage.in.channels);
+    w->strip_plane = plane_size((tiles * w->columns.step + 2 * runs) * w->stage.in.channels);
     w->input_plane = plane_size(tiles * input_row_bytes(w) / sizeof(float));
     w->result_plane = plane_size(tiles * padded_channels);
-    w->output_plane = plane_size(tiles * w->tile * padded_channels);
+    w->output_plane = plane_size(tiles * w->columns.outputs * padded_channels);
+}
+
+/* A halved axis is a window of stride 2 from the first kept output on. It shrinks `*extent`. */
+static axis make_axis(lw_window window, size_t points, const lw_knobs *knobs, size_t *extent)
+{
+    if (points % 2) {
+        const size_t first = lw_is_perforated(knobs, 0, *extent);
+        window.stride = 2;
+        window.pad_before -= (int64_t)first;
+        *extent = lw_ceil_div(*extent - first, 2);
+    }
+    const size_t outputs = lw_winograd_outputs(points);
+    return (axis){window, points, outputs, lw_winograd_step(points), lw_ceil_div(*extent, outputs)};
 }
 
 lw_stage *lw_winograd_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
@@ -243,14 +264,15 @@ lw_stage *lw_winograd_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     if (!w)
         return NULL;
     lw_stage *stage = &w->stage;
-    w->rows = op->conv.rows;
-    w->columns = op->conv.columns;
-    w->tile = (size_t)tile;
-    w->points = w->tile + 2;
-    w->tile_rows = lw_ceil_div(stage->out.height, w->tile);
-    w->tile_columns = lw_ceil_div(stage->out.width, w->tile);
+    w->rows = make_axis(op->conv.rows, lw_winograd_points_along(choice, 1), &op->knobs,
+                        &stage->out.height);
+    w->columns = make_axis(op->conv.columns, lw_winograd_points_along(choice, 2), &op->knobs,
+                           &stage->out.width);
+    w->points = LW_MAX(w->rows.points, w->columns.points);
     w->format = choice.precision;
-    w->input_top = 0.999F * lw_winograd_int16_limit(op) / (float)lw_winograd_growth(tile);
+    w->input_top =
+        0.999F * lw_winograd_int16_limit(op) /
+        (float)(lw_winograd_growth(w->rows.points) * lw_winograd_growth(w->columns.points));
     w->weights = filters->matrices;
     w->bias = filters->bias;
     w->zeros = lw_pool_alloc(pool, lw_row_values(&stage->in), sizeof *w->zeros);
@@ -260,14 +282,14 @@ lw_stage *lw_winograd_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     lay_out_scratch(w);
 
     lw_stage_use_gemm(stage, op, filters);
-    const size_t band_tile_rows = LW_MAX(w->block_tiles / w->tile_columns, 1);
+    const size_t band_tile_rows = LW_MAX(w->block_tiles / w->columns.tiles, 1);
     stage->run = run;
     stage->reads = reads;
     stage->scratch_bytes = scratch_bytes;
-    stage->row_multiple = w->tile;
-    stage->band =
-        band_tile_rows / w->tile_rows * stage->out.height + band_tile_rows % w->tile_rows * w->tile;
-    snprintf(stage->method, sizeof stage->method, "winograd F(%d,3) %s", tile,
-             lw_precision_name(w->format));
+    stage->row_multiple = w->rows.outputs;
+    stage->band = band_tile_rows / w->rows.tiles * stage->out.height +
+                  band_tile_rows % w->rows.tiles * w->rows.outputs;
+    snprintf(stage->method, sizeof stage->method, "winograd F(%d,3) %s%s", tile,
+             lw_precision_name(w->format), lw_subsampling_note(op));
     return stage;
 }

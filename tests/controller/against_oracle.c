@@ -26,7 +26,8 @@ static void deadline_stays_near_the_oracle(void **state)
         c.batch = c.round = 1;
         c.sections = LW_MOST_SECTIONS;
         c.batches = 1400;
-        hold_to(&c, 0.005, w->time_slice > 0 ? 0.35 : 0.3, w->has_governor ? 10 : 3);
+        c.seeds = 10; /* as in the benchmark */
+        hold_to(&c, 0.005, 0.3, w->has_governor ? 15 : 3);
     }
     lw_config_destroy(front);
 }

@@ -98,7 +98,7 @@ static void random_convolutions_match_under_every_knob(void **state)
 static void cpu_winograd_matches_at_every_tile_size(void **state)
 {
     lw_cpu_backend cpu = backend_under_test(state);
-    for (uint64_t seed = 0; seed < 90; seed++) {
+    for (uint64_t seed = 0; seed < 180; seed++) {
         seed_random(seed);
         const bool large = seed % 10 == 0; /* several blocks of tiles */
         const conv_case c = {.side = 9,
@@ -113,6 +113,9 @@ static void cpu_winograd_matches_at_every_tile_size(void **state)
         op.conv.rows.pad_after = random_between(0, 2);
         op.conv.columns.pad_before = random_between(0, 2);
         op.conv.columns.pad_after = random_between(0, 2);
+        if (seed >= 90) /* rate 2 has transforms of its own */
+            op.knobs = seed % 2 ? random_approximation()
+                                : knobs_named("perf", (int)random_between(121, 124));
         op.knobs.precision = random_between(0, 1) ? LW_FP32 : LW_INT16;
         cpu.forced_tile = 2 + 2 * (int)(seed % 3);
         if (cpu.forced_tile == 4 && seed / 3 % 2)

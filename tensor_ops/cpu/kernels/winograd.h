@@ -5,9 +5,14 @@
 #include "tensor_ops/cpu/kernels/vector.h"
 #include "tensor_ops/cpu/winograd_points.h"
 
-/* Calls a pass with the tile size as a constant. */
-#define WITH_TILE(tile, pass, ...) \
-    ((tile) == 4 ? pass(4, __VA_ARGS__) : (tile) == 2 ? pass(2, __VA_ARGS__) : pass(6, __VA_ARGS__))
+/* Calls a pass with the number of points as a constant. */
+#define WITH_POINTS(points, pass, ...)      \
+    ((points) == 6   ? pass(6, __VA_ARGS__) \
+     : (points) == 4 ? pass(4, __VA_ARGS__) \
+     : (points) == 8 ? pass(8, __VA_ARGS__) \
+     : (points) == 5 ? pass(5, __VA_ARGS__) \
+     : (points) == 3 ? pass(3, __VA_ARGS__) \
+                     : pass(7, __VA_ARGS__))
 
 /* sum + factor * x, for a constant factor. */
 LW_INLINE vf add_multiple(vf sum, double factor, vf x)
@@ -27,9 +32,28 @@ LW_INLINE vf weigh_alternate(const double *coefficients, size_t degree, const vf
     return sum;
 }
 
-/* tile + 2 inputs to their values at the tile + 2 points. */
-LW_INLINE void transform_input(size_t tile, const vf *in, vf *out)
+/* A constant matrix of ones, minus ones and zeros, times a vector. */
+LW_INLINE void apply_signs(const double (*matrix)[7], size_t rows, size_t columns, const vf *in,
+                           vf *out)
 {
+    LW_UNROLL
+    for (size_t i = 0; i < rows; i++) {
+        out[i] = vf_all(-0.0F); /* unlike +0, adding it costs nothing */
+        LW_UNROLL
+        for (size_t j = 0; j < columns; j++)
+            if (matrix[i][j] != 0)
+                out[i] = add_multiple(out[i], matrix[i][j], in[j]);
+    }
+}
+
+/* Inputs to their values at as many points. */
+LW_INLINE void transform_input(size_t count, const vf *in, vf *out)
+{
+    if (count % 2) {
+        apply_signs(lw_strided_transforms[count / 2 - 1].input, count, count, in, out);
+        return;
+    }
+    const size_t tile = count - 2;
     const size_t pairs = tile / 2;
     const lw_winograd_points *points = &lw_winograd_point_sets[pairs - 1];
     out[0] = weigh_alternate(points->all, pairs, in);
@@ -43,9 +67,14 @@ LW_INLINE void transform_input(size_t tile, const vf *in, vf *out)
     out[tile + 1] = weigh_alternate(points->all, pairs, in + 1);
 }
 
-/* The GEMM results at the tile + 2 points to `tile` outputs. */
-LW_INLINE void transform_output(size_t tile, const vf *in, vf *out)
+/* The GEMM results at the points to outputs. */
+LW_INLINE void transform_output(size_t count, const vf *in, vf *out)
 {
+    if (count % 2) {
+        apply_signs(lw_strided_transforms[count / 2 - 1].output, count / 2, count, in, out);
+        return;
+    }
+    const size_t tile = count - 2;
     const size_t pairs = tile / 2;
     const lw_winograd_points *points = &lw_winograd_point_sets[pairs - 1];
     out[0] = in[0];
@@ -65,88 +94,89 @@ LW_INLINE void transform_output(size_t tile, const vf *in, vf *out)
 }
 
 /* May clear up to a vector more than asked. */
-LW_INLINE void clear_planes(size_t tile, float *planes, size_t plane_stride, size_t count)
+LW_INLINE void clear_planes(size_t points, float *planes, size_t plane_stride, size_t count)
 {
     for (size_t at = 0; at < count; at += LW_LANES) {
         LW_UNROLL
-        for (size_t i = 0; i < tile + 2; i++)
+        for (size_t i = 0; i < points; i++)
             vf_store(planes + i * plane_stride + at, vf_all(0));
     }
 }
 
 typedef enum row_kind { PLAIN_ROWS, SCALED_ROWS, QUANTISED_ROWS } row_kind;
 
-LW_INLINE void input_vector(size_t tile, row_kind kind, const lw_source *rows, size_t at,
+LW_INLINE void input_vector(size_t points, row_kind kind, const lw_source *rows, size_t at,
                             size_t lanes, float *planes, size_t plane_stride)
 {
     vf in[LW_WINOGRAD_MAX_POINTS];
     vf out[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t i = 0; i < tile + 2; i++) {
+    for (size_t i = 0; i < points; i++) {
         in[i] = vf_load_source(&rows[i], kind == QUANTISED_ROWS ? LW_ROW_SCALES : LW_UNQUANTISED,
                                at, lanes);
         if (kind != PLAIN_ROWS)
             in[i] *= rows[i].gain;
     }
-    transform_input(tile, in, out);
+    transform_input(points, in, out);
     LW_UNROLL
-    for (size_t i = 0; i < tile + 2; i++)
+    for (size_t i = 0; i < points; i++)
         vf_store(planes + i * plane_stride + at, out[i]);
 }
 
-LW_INLINE void input_run(size_t tile, row_kind kind, const lw_source *given, size_t count,
+LW_INLINE void input_run(size_t points, row_kind kind, const lw_source *given, size_t count,
                          float *planes, size_t plane_stride)
 {
     lw_source rows[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t i = 0; i < tile + 2; i++)
+    for (size_t i = 0; i < points; i++)
         rows[i] = given[i];
     size_t at = 0;
     for (; at + LW_LANES <= count; at += LW_LANES)
-        input_vector(tile, kind, rows, at, LW_LANES, planes, plane_stride);
+        input_vector(points, kind, rows, at, LW_LANES, planes, plane_stride);
     if (at < count)
-        input_vector(tile, kind, rows, at, count - at, planes, plane_stride);
+        input_vector(points, kind, rows, at, count - at, planes, plane_stride);
 }
 
-LW_INLINE void input_rows_of(size_t tile, const lw_source *rows, size_t zeros_before, size_t count,
-                             size_t zeros_after, float *planes, size_t plane_stride)
+LW_INLINE void input_rows_of(size_t points, const lw_source *rows, size_t zeros_before,
+                             size_t count, size_t zeros_after, float *planes, size_t plane_stride)
 {
-    clear_planes(tile, planes, plane_stride, zeros_before);
+    clear_planes(points, planes, plane_stride, zeros_before);
     planes += zeros_before;
     if (rows->quantisation == LW_ROW_SCALES)
-        input_run(tile, QUANTISED_ROWS, rows, count, planes, plane_stride);
+        input_run(points, QUANTISED_ROWS, rows, count, planes, plane_stride);
     else if (rows->gain != 1)
-        input_run(tile, SCALED_ROWS, rows, count, planes, plane_stride);
+        input_run(points, SCALED_ROWS, rows, count, planes, plane_stride);
     else
-        input_run(tile, PLAIN_ROWS, rows, count, planes, plane_stride);
-    clear_planes(tile, planes + count, plane_stride, zeros_after);
+        input_run(points, PLAIN_ROWS, rows, count, planes, plane_stride);
+    clear_planes(points, planes + count, plane_stride, zeros_after);
 }
 
-static void input_rows(int tile, const lw_source *rows, size_t zeros_before, size_t count,
+static void input_rows(size_t points, const lw_source *rows, size_t zeros_before, size_t count,
                        size_t zeros_after, float *planes, size_t plane_stride)
 {
-    WITH_TILE(tile, input_rows_of, rows, zeros_before, count, zeros_after, planes, plane_stride);
+    WITH_POINTS(points, input_rows_of, rows, zeros_before, count, zeros_after, planes,
+                plane_stride);
 }
 
 /* A last, partial vector reads into the next pixel. Those lanes meet zero weights, or none. */
-LW_INLINE void transform_pixels(size_t tile, const float *pixels, size_t channels, vf *out)
+LW_INLINE void transform_pixels(size_t points, const float *pixels, size_t channels, vf *out)
 {
     vf in[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t j = 0; j < tile + 2; j++)
+    for (size_t j = 0; j < points; j++)
         in[j] = vf_load(pixels + j * channels);
-    transform_input(tile, in, out);
+    transform_input(points, in, out);
 }
 
-LW_INLINE void input_columns_of(size_t tile, lw_precision format, lw_winograd_columns job)
+LW_INLINE void input_columns_of(size_t points, lw_precision format, lw_winograd_columns job)
 {
     for (size_t t = 0; t < job.tiles; t++, job.planes += job.row_bytes) {
         const float *pixels = job.strip + job.starts[t];
         for (size_t c = 0; c < job.channels; c += LW_LANES) {
             vf out[LW_WINOGRAD_MAX_POINTS];
-            transform_pixels(tile, pixels + c, job.channels, out);
+            transform_pixels(points, pixels + c, job.channels, out);
             LW_UNROLL
-            for (size_t j = 0; j < tile + 2; j++) {
+            for (size_t j = 0; j < points; j++) {
                 char *to = job.planes + j * job.plane_bytes + c * lw_format_bytes(format);
                 if (format == LW_FP32)
                     vf_store(to, out[j]);
@@ -158,19 +188,19 @@ LW_INLINE void input_columns_of(size_t tile, lw_precision format, lw_winograd_co
 }
 
 /* Leaves a tile's points in `room`, and gives each one's largest magnitude in all lanes. */
-LW_INLINE void measure_tile(size_t tile, const lw_winograd_columns *job, const float *pixels,
+LW_INLINE void measure_tile(size_t points, const lw_winograd_columns *job, const float *pixels,
                             vi *largest)
 {
     LW_UNROLL
-    for (size_t j = 0; j < tile + 2; j++)
+    for (size_t j = 0; j < points; j++)
         largest[j] = vi_all(0);
     float *room = job->room;
     for (size_t c = 0; c < job->channels; c += LW_LANES) {
         const vi magnitude_bits = vi_first_lanes(job->channels - c) & INT32_MAX;
         vf out[LW_WINOGRAD_MAX_POINTS];
-        transform_pixels(tile, pixels + c, job->channels, out);
+        transform_pixels(points, pixels + c, job->channels, out);
         LW_UNROLL
-        for (size_t j = 0; j < tile + 2; j++, room += LW_LANES) {
+        for (size_t j = 0; j < points; j++, room += LW_LANES) {
             vf_store(room, out[j]);
             largest[j] = vi_max(largest[j], (vi)out[j] & magnitude_bits); /* NaN is the largest */
         }
@@ -178,20 +208,20 @@ LW_INLINE void measure_tile(size_t tile, const lw_winograd_columns *job, const f
     LW_UNROLL
     for (size_t distance = LW_LANES / 2; distance > 0; distance /= 2) {
         LW_UNROLL
-        for (size_t j = 0; j < tile + 2; j++)
+        for (size_t j = 0; j < points; j++)
             largest[j] = vi_max(largest[j], (vi)vf_swap_lanes((vf)largest[j], distance));
     }
 }
 
-LW_INLINE void input_columns_in_int8(size_t tile, lw_winograd_columns job)
+LW_INLINE void input_columns_in_int8(size_t points, lw_winograd_columns job)
 {
     const vf zero = vf_all(LW_WINOGRAD_INT8_ZERO + LW_INT8_SHIFT);
     for (size_t t = 0; t < job.tiles; t++, job.planes += job.row_bytes) {
         vi largest[LW_WINOGRAD_MAX_POINTS];
         vf gains[LW_WINOGRAD_MAX_POINTS];
-        measure_tile(tile, &job, job.strip + job.starts[t], largest);
+        measure_tile(points, &job, job.strip + job.starts[t], largest);
         LW_UNROLL
-        for (size_t j = 0; j < tile + 2; j++) {
+        for (size_t j = 0; j < points; j++) {
             const float magnitude = ((vf)largest[j])[0];
             job.scales[j * job.tiles + t] = magnitude * (1.0F / INT8_MAX);
             gains[j] = vf_all(INT8_MAX / (magnitude + 1e-30F));
@@ -199,7 +229,7 @@ LW_INLINE void input_columns_in_int8(size_t tile, lw_winograd_columns job)
         const float *room = job.room;
         for (size_t c = 0; c < job.channels; c += LW_LANES) {
             LW_UNROLL
-            for (size_t j = 0; j < tile + 2; j++, room += LW_LANES)
+            for (size_t j = 0; j < points; j++, room += LW_LANES)
                 vf_store_narrow(LW_INT8, job.planes + j * job.plane_bytes + c,
                                 vf_fma(vf_load(room), gains[j], zero));
         }
@@ -207,54 +237,55 @@ LW_INLINE void input_columns_in_int8(size_t tile, lw_winograd_columns job)
 }
 
 /* int8 has only F(4,3). */
-static void input_columns(int tile, const lw_winograd_columns *job)
+static void input_columns(size_t points, const lw_winograd_columns *job)
 {
     if (job->format == LW_FP32)
-        WITH_TILE(tile, input_columns_of, LW_FP32, *job);
+        WITH_POINTS(points, input_columns_of, LW_FP32, *job);
     else if (job->format == LW_INT16)
-        WITH_TILE(tile, input_columns_of, LW_INT16, *job);
+        WITH_POINTS(points, input_columns_of, LW_INT16, *job);
     else if (!LW_INT8_WIDENS)
-        input_columns_in_int8(4, *job);
+        input_columns_in_int8(6, *job);
 }
 
-LW_INLINE void load_and_transform(size_t tile, const float *planes, size_t plane_stride, vf *out)
+LW_INLINE void load_and_transform(size_t points, const float *planes, size_t plane_stride, vf *out)
 {
     vf in[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t i = 0; i < tile + 2; i++)
+    for (size_t i = 0; i < points; i++)
         in[i] = vf_load(planes + i * plane_stride);
-    transform_output(tile, in, out);
+    transform_output(points, in, out);
 }
 
-LW_INLINE void output_columns_of(size_t tile, const float *planes, size_t plane_stride,
+LW_INLINE void output_columns_of(size_t points, const float *planes, size_t plane_stride,
                                  size_t tiles, size_t channels, float *strip)
 {
-    for (size_t t = 0; t < tiles; t++, planes += channels, strip += tile * channels) {
+    const size_t outputs = lw_winograd_outputs(points);
+    for (size_t t = 0; t < tiles; t++, planes += channels, strip += outputs * channels) {
         for (size_t c = 0; c < channels; c += LW_LANES) {
             vf out[LW_WINOGRAD_MAX_POINTS];
-            load_and_transform(tile, planes + c, plane_stride, out);
+            load_and_transform(points, planes + c, plane_stride, out);
             LW_UNROLL
-            for (size_t j = 0; j < tile; j++)
+            for (size_t j = 0; j < outputs; j++)
                 vf_store(strip + j * channels + c, out[j]);
         }
     }
 }
 
-static void output_columns(int tile, const float *planes, size_t plane_stride, size_t tiles,
+static void output_columns(size_t points, const float *planes, size_t plane_stride, size_t tiles,
                            size_t channels, float *strip)
 {
-    WITH_TILE(tile, output_columns_of, planes, plane_stride, tiles, channels, strip);
+    WITH_POINTS(points, output_columns_of, planes, plane_stride, tiles, channels, strip);
 }
 
-LW_INLINE void output_vector(size_t tile, const lw_winograd_rows *job, size_t rows, bool adds,
+LW_INLINE void output_vector(size_t points, const lw_winograd_rows *job, size_t rows, bool adds,
                              size_t pixel, size_t channel, size_t lanes)
 {
     vf out[LW_WINOGRAD_MAX_POINTS];
-    load_and_transform(tile, job->planes + pixel * job->plane_pixel_step + channel,
+    load_and_transform(points, job->planes + pixel * job->plane_pixel_step + channel,
                        job->plane_stride, out);
     const vf bias = vf_load(job->epilogue.bias + channel);
     LW_UNROLL
-    for (size_t i = 0; i < tile; i++) {
+    for (size_t i = 0; i < lw_winograd_outputs(points); i++) {
         if (i >= rows)
             break;
         const size_t at = i * job->row_step + pixel * job->pixel_step + channel;
@@ -267,29 +298,30 @@ LW_INLINE void output_vector(size_t tile, const lw_winograd_rows *job, size_t ro
     }
 }
 
-LW_INLINE void output_pixels(size_t tile, lw_winograd_rows job, size_t rows, bool adds)
+LW_INLINE void output_pixels(size_t points, lw_winograd_rows job, size_t rows, bool adds)
 {
     const size_t whole = job.channels / LW_LANES * LW_LANES;
     for (size_t pixel = 0; pixel < job.pixels; pixel++)
         for (size_t channel = 0; channel < whole; channel += LW_LANES)
-            output_vector(tile, &job, rows, adds, pixel, channel, LW_LANES);
+            output_vector(points, &job, rows, adds, pixel, channel, LW_LANES);
     for (size_t pixel = 0; whole < job.channels && pixel < job.pixels; pixel++)
-        output_vector(tile, &job, rows, adds, pixel, whole, job.channels - whole);
+        output_vector(points, &job, rows, adds, pixel, whole, job.channels - whole);
 }
 
-LW_INLINE void output_rows_of(size_t tile, const lw_winograd_rows *job)
+LW_INLINE void output_rows_of(size_t points, const lw_winograd_rows *job)
 {
-    if (job->rows < tile)
-        output_pixels(tile, *job, job->rows, job->epilogue.addend != NULL);
+    const size_t outputs = lw_winograd_outputs(points);
+    if (job->rows < outputs)
+        output_pixels(points, *job, job->rows, job->epilogue.addend != NULL);
     else if (job->epilogue.addend)
-        output_pixels(tile, *job, tile, true);
+        output_pixels(points, *job, outputs, true);
     else
-        output_pixels(tile, *job, tile, false);
+        output_pixels(points, *job, outputs, false);
 }
 
-static void output_rows(int tile, const lw_winograd_rows *job)
+static void output_rows(size_t points, const lw_winograd_rows *job)
 {
-    WITH_TILE(tile, output_rows_of, job);
+    WITH_POINTS(points, output_rows_of, job);
 }
 
 #endif
