@@ -1,4 +1,4 @@
-"""Perforation and sampling against the exact model: on single layers, and as HPVM published them."""
+"""Perforation and sampling against exact: on single layers, and as HPVM published them."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -22,6 +22,17 @@ foreach(name tensor_runtime_online gpu_profiler soc_simulator)
     install(FILES ${PROJECT_BINARY_DIR}/lib${name}.so DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endforeach()
 
+# HPVM's compiler takes the calls' types from this file.
+set(headers tensor_cpu_runtime.h img_tensor_runtime.h)
+list(TRANSFORM headers PREPEND ${PROJECT_SOURCE_DIR}/include/hpvm/)
+file(GLOB all_headers include/hpvm/*.h)
+add_custom_command(OUTPUT tensor_runtime.ll VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} "-DHEADERS=${headers}" -DOUTPUT=tensor_runtime.ll
+            -P ${PROJECT_SOURCE_DIR}/cmake/LlvmDeclarations.cmake
+    DEPENDS cmake/LlvmDeclarations.cmake ${all_headers})
+add_custom_target(tensor_runtime_ll ALL DEPENDS tensor_runtime.ll)
+install(FILES ${PROJECT_BINARY_DIR}/tensor_runtime.ll DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
 set(pc_includes ${PROJECT_SOURCE_DIR}/include)
 set(pc_libraries ${PROJECT_BINARY_DIR})
 configure_file(cmake/tensor_runtime.pc.in tensor_runtime-uninstalled.pc @ONLY)

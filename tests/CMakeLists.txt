@@ -81,7 +81,7 @@ leeway_test(runtime sessions leeway_internal test_allocations)
 leeway_test(runtime onnx_conformance leeway_internal PkgConfig::PROTOBUF_C)
 target_include_directories(test_onnx_conformance SYSTEM PRIVATE ${LEEWAY_SCHEMA_DIR})
 
-foreach(name raw_client hooks images published_configs)
+foreach(name raw_client helpers hooks images published_configs)
     leeway_test(hpvm ${name} tensor_runtime leeway_internal)
 endforeach()
 if(KISSFFT_FOUND)

@@ -44,13 +44,45 @@ HPVM_API uint32_t *readLabelsBatch3(const char *path, int start, int end);
 /* Top-1 in percent, which also goes to final_accuracy. */
 HPVM_API float computeAccuracy3(uint32_t *labels, void *result);
 
-/* Writes final_accuracy. */
+/* The same for top-5, of the first `count` samples and `classes` classes. 0 means all classes. */
+HPVM_API float computeTop5Accuracy(uint8_t *labels, int count, void *result,
+                                   unsigned classes
+#ifdef __cplusplus
+                                   = 0
+#endif
+);
+
+/*
+ * The percent of images whose PSNR is below a threshold: the first number in psnr.txt, or without
+ * that file, the argument. Writes each PSNR to img_psnr.txt, and calls dumpAvgPSNR(),
+ * dumpPSNRStd(), and dumpFinalAccuracy() with the percent of other images.
+ */
+HPVM_API float computePSNRViolation(void *gold, void *result, float threshold);
+HPVM_API float readPSNRFromFile(const char *path);
+
+/* These write final_accuracy, avg_psnr and psnr_std.txt. */
 HPVM_API void dumpFinalAccuracy(float accuracy);
+HPVM_API void dumpAvgPSNR(float psnr);
+HPVM_API void dumpPSNRStd(float deviation);
 /* Writes every value that dumpFinalAccuracy() was given to run_accuracies.txt. */
 HPVM_API void dumpExecutionAccuracies(void);
 
+/* Both write the raw values. */
+HPVM_API void dumpOutput(void *tensor, const char *path);
+HPVM_API void dumpWeightsToFile(const char *path, void *tensor);
+
 HPVM_API void fillTensorWithVal(void *tensor, float value);
+HPVM_API void fillTensorWithOnes(void *tensor);
+HPVM_API void fillTensorWithNegOnes(void *tensor);
 HPVM_API void fillWithOnesAndTwos(void *tensor); /* 1 in the first half, 2 in the rest */
+HPVM_API void fillTensorVals(void *tensor);      /* 1, 2, 3 and so on */
+
+/* Both abort at the first value that differs. */
+HPVM_API void compareTensors(void *a, void *b);
+HPVM_API void compareValues(void *tensor, const float *values, size_t count);
+
 HPVM_API void printTensorValues(void *tensor);
+HPVM_API void printTensorDims(void *tensor);
+HPVM_API void printTensorInfo(void *tensor);
 
 #endif

@@ -10,7 +10,6 @@ HPVM_API void hpvm_request_tensorCPU(void *tensor, int where);
 
 HPVM_API void *tensorConvApproxCPU(HPVM_CONV, int row, int col, int skip, int offset);
 HPVM_API void *tensorConvCutlassCPU(HPVM_CONV);
-HPVM_API void *tensorGemmCPU(void *x, void *w);
 HPVM_API void *tensorAddCPU(void *x, void *b);
 HPVM_API void *tensorPoolingCPU(HPVM_POOL);
 HPVM_API void *tensorBatchNormCPU(HPVM_BATCH_NORM);

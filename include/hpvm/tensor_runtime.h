@@ -55,6 +55,9 @@ HPVM_API void readSkipTensors(int *ids, int count);
 HPVM_API void *tensorConvolution(HPVM_CONV);
 HPVM_API void *tensorConvCutlass(HPVM_CONV);
 HPVM_API void *tensorGemmGPU(void *x, void *w);
+HPVM_API void *tensorGemm(void *x, void *w);
+HPVM_API void *tensorGemmCPU(void *x, void *w);  /* as in tensor_cpu_runtime.h */
+HPVM_API void *tensorGemmBias(void *x, void *b); /* the same as tensorAdd() */
 HPVM_API void *tensorAdd(void *x, void *b);
 HPVM_API void *tensorPooling(HPVM_POOL);
 HPVM_API void *tensorBatchNorm(HPVM_BATCH_NORM);
@@ -103,5 +106,18 @@ HPVM_API void *wrapper_tensorRelu(const char *node, void *x);
 HPVM_API void *wrapper_tensorClippedRelu(const char *node, void *x, float low, float high);
 HPVM_API void *wrapper_tensorTanh(const char *node, void *x);
 HPVM_API void *wrapper_tensorSoftmax(const char *node, void *x);
+
+/*
+ * Layers on the simulated PROMISE accelerator, which leave their operands unchanged. Each operand
+ * is quantised over the range after it, the input gets the error of `swing`, and the result is
+ * quantised from `low` to `high`. A pool's stride is its window.
+ */
+#define HPVM_RANGED_OPERANDS                                                            \
+    void *x, float x_low, float x_high, void *w, float w_low, float w_high, void *bias, \
+        float bias_low, float bias_high
+HPVM_API void *ConvLayer_PROMISE(HPVM_RANGED_OPERANDS, HPVM_PAD_STRIDE, int pool_kind, int window,
+                                 int activation, float low, float high, int swing);
+HPVM_API void *FCLayer_PROMISE(HPVM_RANGED_OPERANDS, int activation, float low, float high,
+                               int swing);
 
 #endif

@@ -80,6 +80,16 @@ void hpvm_warn_of_spare_ops(void);
 hpvm_node hpvm_begin_op(const char *call, const char *label, const char *type, const char *event);
 void *hpvm_end_op(const hpvm_node *op, void *result);
 
+/* fusion.c */
+
+/* Returns the result of the node's first `ops` ops, which may only be computed by hpvm_flush(). */
+hpvm_tensor *hpvm_start_layer(const hpvm_layer *layer, const hpvm_node *node, size_t ops);
+
+/* True if `x` is the waiting layer's result, and the call has become part of that layer. */
+bool hpvm_fuse_add(const char *call, const char *label, const hpvm_tensor *x, hpvm_tensor *b);
+bool hpvm_fuse_activation(const char *call, const char *label, const char *type,
+                          const hpvm_tensor *x, lw_activation activation);
+
 /* candidates.c */
 
 /* Call before each layer. For one batch, it packs and times the layer under the other configs. */
@@ -95,7 +105,7 @@ bool hpvm_calibrate(lw_policy policy);
 
 void hpvm_write_file(const char *path, const char *text);
 
-/* Top-1 in percent, of a result that must have `count` samples. */
+/* scores.c: top-1 in percent, of a result that must have `count` samples. */
 double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count);
 
 #endif

@@ -1,6 +1,5 @@
-/* The files that HPVM's programs read and write, and the helpers of tensorUtils.h. */
+/* The files that HPVM's programs read and write. */
 #include "base/file.h"
-#include "base/text.h"
 #include "hpvm/tensorUtils.h"
 #include "runtime/hpvm/control.h"
 
@@ -73,46 +72,26 @@ uint32_t *readLabelsBatch3(const char *path, int start, int end)
     return read_labels(__func__, path, start, end, sizeof(uint32_t));
 }
 
-double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count)
+static void dump_values(const char *call, void *tensor, const char *path)
 {
-    const lw_shape shape = hpvm_shape(result);
-    const size_t classes = lw_shape_span(&shape, 1, 4);
-    if (count != (size_t)shape.dims[0])
-        hpvm_fail("there are %zu labels for a result of %s", count, lw_shape_text(&shape).text);
-    const float *scores = hpvm_host_floats(result);
-    size_t correct = 0;
-    for (size_t i = 0; i < count; i++)
-        correct += lw_argmax(scores + i * classes, classes, 1) == labels[i];
-    return 100.0 * (double)correct / (double)count;
+    hpvm.call = call;
+    const void *values = hpvm_to_host(hpvm_tensor_of(tensor));
+    lw_new_file file;
+    if (!path)
+        hpvm_fail("the path is NULL");
+    hpvm_check(lw_new_file_open(&file, path, &hpvm_error));
+    fwrite(values, 1, ((Tensor *)tensor)->size_in_bytes, file.stream);
+    hpvm_check(lw_new_file_commit(&file, &hpvm_error));
 }
 
-float computeAccuracy3(uint32_t *labels, void *result)
+void dumpOutput(void *tensor, const char *path)
 {
-    hpvm.call = __func__;
-    const double accuracy =
-        hpvm_accuracy(result, labels, (size_t)hpvm_shape(hpvm_tensor_of(result)).dims[0]);
-    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
-    return (float)accuracy;
+    dump_values(__func__, tensor, path);
 }
 
-static FILE *remembered;
-static char *remembered_text;
-static size_t remembered_size;
-
-void dumpFinalAccuracy(float accuracy)
+void dumpWeightsToFile(const char *path, void *tensor)
 {
-    hpvm.call = __func__;
-    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
-    remembered =
-        hpvm_need(remembered ? remembered : open_memstream(&remembered_text, &remembered_size));
-    fprintf(remembered, "%s\n", lw_decimal_text(accuracy).text);
-    fflush(remembered);
-}
-
-void dumpExecutionAccuracies(void)
-{
-    hpvm.call = __func__;
-    hpvm_write_file("run_accuracies.txt", remembered_text ? remembered_text : "");
+    dump_values(__func__, tensor, path);
 }
 
 void dumpAccuracyNorms(void)
@@ -130,30 +109,4 @@ void readSkipTensors(int *ids, int count)
 {
     (void)ids;
     (void)count;
-}
-
-void fillTensorWithVal(void *tensor, float value)
-{
-    hpvm.call = __func__;
-    float *values = hpvm_host_floats(tensor);
-    for (size_t i = 0; i < ((Tensor *)tensor)->num_elems; i++)
-        values[i] = value;
-}
-
-void fillWithOnesAndTwos(void *tensor)
-{
-    hpvm.call = __func__;
-    float *values = hpvm_host_floats(tensor);
-    const size_t count = ((Tensor *)tensor)->num_elems;
-    for (size_t i = 0; i < count; i++)
-        values[i] = i < count / 2 ? 1 : 2;
-}
-
-void printTensorValues(void *tensor)
-{
-    hpvm.call = __func__;
-    const float *values = hpvm_host_floats(tensor);
-    for (size_t i = 0; i < ((Tensor *)tensor)->num_elems; i++)
-        printf("%s,", lw_decimal_text(values[i]).text);
-    putchar('\n');
 }

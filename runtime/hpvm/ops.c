@@ -9,6 +9,15 @@ void hpvm_check_axis(int axis)
         hpvm_fail("axis %d is not from 0 to 3", axis);
 }
 
+lw_activation hpvm_activation(int number, float low, float high)
+{
+    const lw_activation functions[] = {
+        {LW_IDENTITY, 0, 0}, {LW_TANH, 0, 0}, {LW_CLAMP, 0, INFINITY}, {LW_CLAMP, low, high}};
+    if (number < -1 || number > 2)
+        hpvm_fail("activation %d is not from -1 to 2", number);
+    return functions[number + 1];
+}
+
 void hpvm_place_windows(lw_op *op, hpvm_window window, int64_t size_h, int64_t size_w,
                         int64_t channels)
 {

@@ -12,7 +12,7 @@ typedef struct hpvm_window {
 /* A convolution or a dense layer, with what is fused into it. */
 typedef struct hpvm_layer {
     hpvm_tensor *x, *w;
-    hpvm_tensor *bias; /* may be NULL */
+    hpvm_tensor *bias, *residual; /* may be NULL */
     bool dense;
     hpvm_window window;
     int groups;
@@ -23,7 +23,12 @@ typedef struct hpvm_layer {
 
 /* weights.c */
 
-hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, lw_promise_cost *cost);
+/* Checks the layer. The tensor has no values until hpvm_run_layer() is given it. */
+hpvm_tensor *hpvm_new_layer_result(const hpvm_layer *layer, lw_knobs knobs);
+
+/* `result` may be NULL, for a new tensor. */
+hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, hpvm_tensor *result,
+                            lw_promise_cost *cost);
 
 /* Packs the weights for these knobs now, so that a later switch to them does not have to. */
 void hpvm_prepare_layer(const hpvm_layer *layer, lw_knobs knobs);
@@ -35,6 +40,9 @@ void hpvm_prepare_layer(const hpvm_layer *layer, lw_knobs knobs);
 double hpvm_time_layer(const hpvm_layer *layer, lw_knobs knobs, unsigned trial);
 
 /* ops.c */
+
+/* By its number in the layers' calls. */
+lw_activation hpvm_activation(int number, float low, float high);
 
 /* Fills in `op`'s two windows and the output's shape, from its NHWC input. */
 void hpvm_place_windows(lw_op *op, hpvm_window window, int64_t size_h, int64_t size_w,

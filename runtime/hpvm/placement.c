@@ -1,4 +1,6 @@
 /* Moving a tensor's values between the client and the runtime, and between layouts. */
+#include <string.h>
+
 #include "runtime/hpvm/tensors.h"
 
 const lw_order *hpvm_order(hpvm_layout layout)
@@ -42,8 +44,8 @@ static void mark_changed(hpvm_tensor *tensor)
     hpvm_drop_kernels(tensor);
 }
 
-/* The client may have written to a tensor on the host, so any buffer or kernel of it is stale. */
-static void to_device(hpvm_tensor *tensor)
+/* The client may have written to a tensor on the host, so any buffer of it is stale. */
+void hpvm_to_device(hpvm_tensor *tensor)
 {
     if (tensor->abi.data_placement != HOST && (tensor->host_is_current || tensor->buffer))
         return;
@@ -51,7 +53,9 @@ static void to_device(hpvm_tensor *tensor)
     tensor->buffer = NULL;
     tensor->host_is_current = true;
     tensor->abi.data_placement = DEVICE;
-    mark_changed(tensor);
+    if (!tensor->packed_values ||
+        memcmp(tensor->packed_values, tensor->abi.host_data, tensor->abi.size_in_bytes) != 0)
+        mark_changed(tensor);
 }
 
 hpvm_layout hpvm_current_layout(const hpvm_tensor *tensor)
@@ -79,7 +83,7 @@ static void move_to_current_device(hpvm_tensor *tensor)
 
 static const float *values_in(hpvm_tensor *tensor, hpvm_layout layout)
 {
-    to_device(tensor);
+    hpvm_to_device(tensor);
     move_to_current_device(tensor);
     const bool either = has_one_layout(tensor);
     if (tensor->buffer && (either || tensor->layout == layout))
@@ -132,6 +136,7 @@ float *hpvm_overwrite(hpvm_tensor *tensor, hpvm_layout layout)
 void *hpvm_to_host(hpvm_tensor *tensor)
 {
     Tensor *abi = &tensor->abi;
+    hpvm_flush();
     if (abi->data_placement != HOST && !tensor->host_is_current && tensor->buffer) {
         const bool was_on_gpu = hpvm_use_gpu(false);
         if (hpvm_current_layout(tensor) == HPVM_NCHW) {
@@ -142,11 +147,12 @@ void *hpvm_to_host(hpvm_tensor *tensor)
         }
         hpvm_use_gpu(was_on_gpu);
     }
+    if (!tensor->packed_values)
+        hpvm_drop_kernels(tensor);
     hpvm_return_buffer(tensor->buffer);
     tensor->buffer = NULL;
     tensor->host_is_current = false;
     abi->data_placement = HOST;
-    hpvm_drop_kernels(tensor);
     return abi->host_data;
 }
 
@@ -168,7 +174,7 @@ void changeTensorPlacement(Tensor *tensor, data_location_t where)
     if (where == HOST)
         hpvm_to_host(hpvm_tensor_of(tensor));
     else
-        to_device(hpvm_tensor_of(tensor));
+        hpvm_to_device(hpvm_tensor_of(tensor));
 }
 
 void hostToDeviceCopy(Tensor *tensor)

@@ -14,7 +14,7 @@ static void *convolve(const char *call, HPVM_CONV, lw_knobs knobs, float extra_g
                               .groups = groups,  .flipped = mode == 0, .extra_gain = extra_gain};
     if (knobs.offset < 0)
         hpvm_fail("offset %d is negative", knobs.offset);
-    return hpvm_end(hpvm_run_layer(&layer, knobs, NULL));
+    return hpvm_end(hpvm_run_layer(&layer, knobs, NULL, NULL));
 }
 
 static lw_knobs skipping(lw_precision precision, int row, int col, int skip, int offset)
@@ -86,7 +86,7 @@ static void *multiply(const char *call, void *x, void *w, lw_precision precision
 {
     hpvm_begin(call, "Mul");
     const hpvm_layer layer = {hpvm_tensor_of(x), hpvm_tensor_of(w), .dense = true};
-    return hpvm_end(hpvm_run_layer(&layer, (lw_knobs){.precision = precision}, NULL));
+    return hpvm_end(hpvm_run_layer(&layer, (lw_knobs){.precision = precision}, NULL, NULL));
 }
 
 void *tensorGemmGPU(void *x, void *w)
@@ -185,31 +185,14 @@ void *tensorConcat(void **parts, int count, int axis)
     return hpvm_end(result);
 }
 
-void *quantizeTensorPromise(void *x, float low, float high)
-{
-    hpvm_begin_on(false, __func__, NULL);
-    const float *values = hpvm_values(hpvm_tensor_of(x), HPVM_NCHW);
-    lw_promise_quantise(values, ((Tensor *)x)->num_elems, low, high, hpvm_overwrite(x, HPVM_NCHW));
-    return hpvm_end(x);
-}
-
-void *addPromiseError(void *x, int swing)
-{
-    hpvm_begin_on(false, __func__, NULL);
-    if (swing < 0 || swing > LW_MOST_SWING)
-        hpvm_fail("swing %d is not from 0 to %d", swing, LW_MOST_SWING);
-    const float *values = hpvm_values(hpvm_tensor_of(x), HPVM_NCHW);
-    lw_promise_add_error(values, ((Tensor *)x)->num_elems, swing, &hpvm.random,
-                         hpvm_overwrite(x, HPVM_NCHW));
-    return hpvm_end(x);
-}
-
 /* Other names for the same ops. Half precision is a permission, which only layers use. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define ALIAS(name, original) extern __typeof__(original) name __attribute__((alias(#original)))
 // NOLINTBEGIN(readability-redundant-declaration)
 ALIAS(tensorConvCutlass, tensorConvolution);
 ALIAS(tensorHalfConvCutlass, tensorHalfConvolution);
+ALIAS(tensorGemm, tensorGemmGPU);
+ALIAS(tensorGemmBias, tensorAdd);
 ALIAS(tensorHalfGemmGPU, tensorHalfGemm);
 ALIAS(tensorHalfAdd, tensorAdd);
 ALIAS(tensorHalfPooling, tensorPooling);

@@ -102,6 +102,7 @@ const lw_backend *hpvm_backend(void)
 void hpvm_stop(void)
 {
     hpvm_synchronize();
+    hpvm_clear_op_cache();
     hpvm.host = NULL;
     lw_thread_pool_destroy(hpvm.thread_pool);
     hpvm.thread_pool = NULL;
@@ -132,15 +133,4 @@ void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *
                           .stream = hpvm.stream};
     kernel->run(kernel, &call);
     hpvm_return_buffer(scratch);
-}
-
-void hpvm_run_op(const lw_op *op, const float *const *inputs, float *output)
-{
-    hpvm_start();
-    hpvm_check(lw_shape_check(&op->output.shape, &hpvm_error));
-    const lw_kernel_request request = {.ops = op, .op_count = 1, .batch = 1, .stream = hpvm.stream};
-    lw_kernel *kernel = NULL;
-    hpvm_check(lw_backend_prepare(hpvm_backend(), request, &kernel, &hpvm_error));
-    hpvm_run_kernel(kernel, 1, inputs, output);
-    lw_kernel_destroy(kernel);
 }

@@ -60,11 +60,15 @@ const lw_backend *hpvm_backend(void);
 void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *inputs,
                      float *output);
 
-/* Runs an op that has no weights to pack, as one unit. */
-void hpvm_run_op(const lw_op *op, const float *const *inputs, float *output);
-
 /* Frees the threads and the spare buffers. The next op reads the environment again. */
 void hpvm_stop(void);
+
+/* op_cache.c: runs an op that has no weights to pack, as one unit, and keeps its kernel. */
+void hpvm_run_op(const lw_op *op, const float *const *inputs, float *output);
+void hpvm_clear_op_cache(void);
+
+/* fusion.c: runs the layer that waits to be fused, if there is one. */
+void hpvm_flush(void);
 
 /* buffers.c: a pool of buffers for tensors' values, which are reused from batch to batch. */
 float *hpvm_take_buffer(size_t bytes); /* on the host */

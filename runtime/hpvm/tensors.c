@@ -14,6 +14,7 @@ static hpvm_tensor *permanent;
 hpvm_tensor *hpvm_tensor_of(void *handle)
 {
     hpvm_tensor *tensor = handle;
+    hpvm_flush();
     if (!tensor || !tensor->abi.host_data)
         hpvm_fail(tensor ? "a tensor is used after freeTensor" : "a tensor is NULL");
     return tensor;
@@ -61,10 +62,16 @@ static hpvm_tensor *create(int type, const lw_shape *shape, bool zeroed)
     return tensor;
 }
 
-hpvm_tensor *hpvm_new_result(Tensor_type_t type, const lw_shape *shape, hpvm_layout layout)
+hpvm_tensor *hpvm_new_empty_result(Tensor_type_t type, const lw_shape *shape)
 {
     hpvm_tensor *tensor = create((int)type, shape, false);
     tensor->abi.data_placement = DEVICE;
+    return tensor;
+}
+
+hpvm_tensor *hpvm_new_result(Tensor_type_t type, const lw_shape *shape, hpvm_layout layout)
+{
+    hpvm_tensor *tensor = hpvm_new_empty_result(type, shape);
     hpvm_overwrite(tensor, layout);
     return tensor;
 }
@@ -106,6 +113,7 @@ void freeTensor(void *tensor)
     hpvm_tensor *target = tensor;
     if (!target)
         return;
+    hpvm_flush();
     hpvm_drop_kernels(target);
     hpvm_return_buffer(target->buffer);
     free(target->abi.host_data);

@@ -19,10 +19,11 @@ typedef struct hpvm_tensor {
     bool host_is_current;
     uint64_t version;            /* changes whenever the values may have */
     struct hpvm_kernel *kernels; /* those that have it packed as their weights */
+    void *packed_values;         /* optional: the values that those were packed from */
     struct hpvm_tensor *next;
 } hpvm_tensor;
 
-/* Aborts on NULL and on a freed tensor. */
+/* Aborts on NULL and on a freed tensor. It calls hpvm_flush(). */
 hpvm_tensor *hpvm_tensor_of(void *handle);
 
 /* Always of rank 4: a tensor with fewer axes gets trailing ones. */
@@ -33,6 +34,12 @@ bool hpvm_is_complex(const hpvm_tensor *tensor);
 
 /* A result on the DEVICE, which freeBatchMemory() frees. The caller fills its `buffer`. */
 hpvm_tensor *hpvm_new_result(Tensor_type_t type, const lw_shape *shape, hpvm_layout layout);
+
+/* The same with no buffer yet, which hpvm_overwrite() gives. */
+hpvm_tensor *hpvm_new_empty_result(Tensor_type_t type, const lw_shape *shape);
+
+/* Takes a tensor from the client, without moving its values. */
+void hpvm_to_device(hpvm_tensor *tensor);
 
 /* The layout in which hpvm_values() needs no transpose. */
 hpvm_layout hpvm_current_layout(const hpvm_tensor *tensor);

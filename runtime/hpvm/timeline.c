@@ -58,6 +58,7 @@ static void record(const entry *e, double seconds)
 
 void hpvm_synchronize(void)
 {
+    hpvm_flush();
     if (pending_count == 0)
         return;
     const lw_gpu *gpu = hpvm.stream->gpu;
@@ -78,6 +79,7 @@ void hpvm_synchronize(void)
 void hpvm_begin_on(bool gpu, const char *call, const char *event)
 {
     const size_t room_for_one_op = 1 + HPVM_MOST_OPS;
+    hpvm_flush();
     hpvm.call = call;
     hpvm_start();
     hpvm_use_gpu(gpu);

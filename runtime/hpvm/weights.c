@@ -14,7 +14,7 @@ typedef struct hpvm_kernel {
     struct hpvm_kernel *next;
     lw_pool pool;
     hpvm_layer layer;
-    lw_operand input;
+    lw_operand inputs[2]; /* the second is the residual */
     lw_op op;
     uint64_t bias_version;
     size_t batch;
@@ -38,6 +38,8 @@ void hpvm_drop_kernels(hpvm_tensor *tensor)
 {
     while (tensor->kernels)
         drop(&tensor->kernels);
+    free(tensor->packed_values);
+    tensor->packed_values = NULL;
 }
 
 /* Sets the entry's op for one sample, without its weights and bias. */
@@ -48,8 +50,8 @@ static void describe(hpvm_kernel *entry, lw_knobs knobs)
     const lw_shape w = hpvm_shape(layer->w);
     lw_op *op = &entry->op;
     *op = (lw_op){.kind = LW_OP_CONV,
-                  .input_count = 1,
-                  .inputs = &entry->input,
+                  .input_count = 1 + (layer->residual != NULL),
+                  .inputs = entry->inputs,
                   .activation = layer->activation,
                   .knobs = knobs,
                   .conv.groups = (size_t)LW_MAX(layer->groups, 1)};
@@ -58,7 +60,7 @@ static void describe(hpvm_kernel *entry, lw_knobs knobs)
         const int64_t columns = w.dims[layer->w->abi.dims.num_dims - 1];
         if ((size_t)depth * (size_t)columns != lw_shape_count(&w))
             hpvm_fail("cannot multiply %s by %s", lw_shape_text(&x).text, lw_shape_text(&w).text);
-        entry->input.shape = LW_SHAPE(1, 1, 1, depth);
+        entry->inputs->shape = LW_SHAPE(1, 1, 1, depth);
         hpvm_place_windows(op, (hpvm_window){0, 0, 1, 1}, 1, 1, columns);
     } else {
         const int64_t groups = (int64_t)op->conv.groups;
@@ -67,15 +69,16 @@ static void describe(hpvm_kernel *entry, lw_knobs knobs)
                       layer->groups, lw_shape_text(&x).text);
         if (groups > 1 && (knobs.subsampling != LW_NO_SUBSAMPLING || knobs.swing))
             hpvm_fail("perforation, sampling and PROMISE need an ungrouped convolution");
-        entry->input.shape = LW_SHAPE(1, x.dims[2], x.dims[3], x.dims[1]);
+        entry->inputs->shape = LW_SHAPE(1, x.dims[2], x.dims[3], x.dims[1]);
         hpvm_place_windows(op, layer->window, w.dims[2], w.dims[3], w.dims[0]);
     }
     hpvm_check(lw_shape_check(&op->output.shape, &hpvm_error));
     if (layer->bias && layer->bias->abi.num_elems != (size_t)op->output.shape.dims[3])
         hpvm_fail("the bias has %zu values for %d channels", layer->bias->abi.num_elems,
                   (int)op->output.shape.dims[3]);
+    entry->inputs[1].shape = op->output.shape;
     op->conv.filters = (size_t)op->output.shape.dims[3];
-    op->conv.channels = (size_t)entry->input.shape.dims[3] / op->conv.groups;
+    op->conv.channels = (size_t)entry->inputs->shape.dims[3] / op->conv.groups;
     entry->batch = (size_t)x.dims[0];
 }
 
@@ -85,10 +88,11 @@ static bool matches(const hpvm_kernel *made, const hpvm_kernel *wanted)
     const hpvm_layer *b = &wanted->layer;
     return lw_knobs_equal(&made->op.knobs, &wanted->op.knobs) && made->batch >= wanted->batch &&
            made->backend == wanted->backend && made->bias_version == wanted->bias_version &&
-           lw_shape_equal(&made->input.shape, &wanted->input.shape) &&
+           lw_shape_equal(&made->inputs->shape, &wanted->inputs->shape) &&
            lw_shape_equal(&made->op.output.shape, &wanted->op.output.shape) &&
-           a->dense == b->dense && memcmp(&a->window, &b->window, sizeof a->window) == 0 &&
-           a->groups == b->groups && a->flipped == b->flipped && a->extra_gain == b->extra_gain &&
+           made->op.input_count == wanted->op.input_count && a->dense == b->dense &&
+           memcmp(&a->window, &b->window, sizeof a->window) == 0 && a->groups == b->groups &&
+           a->flipped == b->flipped && a->extra_gain == b->extra_gain &&
            a->activation.function == b->activation.function && a->activation.a == b->activation.a &&
            a->activation.b == b->activation.b;
 }
@@ -103,7 +107,7 @@ static const float *filters_of(hpvm_kernel *entry)
         layer->extra_gain == 0)
         return values;
     float *filters = hpvm_need(lw_pool_alloc(&entry->pool, count, sizeof *filters));
-    const size_t depth = (size_t)entry->input.shape.dims[3];
+    const size_t depth = (size_t)entry->inputs->shape.dims[3];
     const size_t taps = (size_t)(entry->op.conv.rows.size * entry->op.conv.columns.size);
     for (size_t i = 0; i < count; i++) {
         const size_t turned = layer->flipped ? i - i % taps + (taps - 1 - i % taps) : i;
@@ -118,7 +122,7 @@ static hpvm_kernel *pack(const hpvm_kernel *wanted, const float *bias)
     const double start = lw_now();
     hpvm_kernel *entry = hpvm_need(malloc(sizeof *entry));
     *entry = *wanted;
-    entry->op.inputs = &entry->input;
+    entry->op.inputs = entry->inputs;
     entry->op.conv.weights = filters_of(entry);
     if (bias)
         entry->op.conv.bias = hpvm_need(
@@ -141,6 +145,12 @@ static hpvm_kernel *find_kernel(const hpvm_layer *layer, lw_knobs knobs)
     hpvm_parameters(layer->w);
     const float *bias = layer->bias ? hpvm_parameters(layer->bias) : NULL;
     wanted.bias_version = layer->bias ? layer->bias->version : 0;
+
+    /* The ...CPU calls hand weights back each time, and comparing is far quicker than packing. */
+    hpvm_tensor *w = layer->w;
+    if (hpvm.keeps_to_cpu && w->host_is_current && !w->kernels && !w->packed_values)
+        w->packed_values =
+            memcpy(hpvm_need(malloc(w->abi.size_in_bytes)), w->abi.host_data, w->abi.size_in_bytes);
 
     hpvm_kernel **link = &layer->w->kernels;
     for (size_t seen = 1; *link && !matches(*link, &wanted);) {
@@ -169,9 +179,10 @@ void hpvm_prepare_layer(const hpvm_layer *layer, lw_knobs knobs)
     find_kernel(layer, knobs);
 }
 
-static const float *input_of(const hpvm_layer *layer)
+static void find_inputs(const hpvm_layer *layer, const float *inputs[2])
 {
-    return hpvm_values(layer->x, layer->dense ? HPVM_NCHW : HPVM_NHWC);
+    inputs[0] = hpvm_values(layer->x, layer->dense ? HPVM_NCHW : HPVM_NHWC);
+    inputs[1] = layer->residual ? hpvm_values(layer->residual, HPVM_NHWC) : NULL;
 }
 
 static void wait_for_gpu(void)
@@ -197,14 +208,15 @@ double hpvm_time_layer(const hpvm_layer *layer, lw_knobs knobs, unsigned trial)
     hpvm_kernel *entry = find_kernel(layer, knobs);
     const size_t samples = (size_t)hpvm_shape(layer->x).dims[0];
     if (entry->trials < trial && samples > 0) {
-        const float *input = input_of(layer);
+        const float *inputs[2];
+        find_inputs(layer, inputs);
         const size_t units = samples_to_time(entry, samples);
         float *output = hpvm_take_values(
             lw_size_mul(units * sizeof(float), lw_shape_count(&entry->op.output.shape)));
         const uint64_t random = hpvm.random; /* simulated errors must not depend on this */
         wait_for_gpu();
         const double start = lw_now();
-        hpvm_run_kernel(entry->kernel, units, &input, output);
+        hpvm_run_kernel(entry->kernel, units, inputs, output);
         wait_for_gpu();
         const double seconds = lw_now() - start;
         hpvm.random = random;
@@ -216,16 +228,25 @@ double hpvm_time_layer(const hpvm_layer *layer, lw_knobs knobs, unsigned trial)
     return entry->least_seconds * (double)samples;
 }
 
-hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, lw_promise_cost *cost)
+hpvm_tensor *hpvm_new_layer_result(const hpvm_layer *layer, lw_knobs knobs)
+{
+    hpvm_kernel described = {.layer = *layer};
+    describe(&described, knobs);
+    const int64_t *out = described.op.output.shape.dims;
+    return hpvm_new_empty_result(float_type,
+                                 &LW_SHAPE((int64_t)described.batch, out[3], out[1], out[2]));
+}
+
+hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, hpvm_tensor *result,
+                            lw_promise_cost *cost)
 {
     const hpvm_kernel *entry = find_kernel(layer, knobs);
-    const int64_t samples = hpvm_shape(layer->x).dims[0];
-    const int64_t *out = entry->op.output.shape.dims;
-    const float *input = input_of(layer);
-    hpvm_tensor *result =
-        hpvm_new_result(float_type, &LW_SHAPE(samples, out[3], out[1], out[2]), HPVM_NHWC);
-    hpvm_run_kernel(entry->kernel, (size_t)samples, &input, result->buffer);
+    const size_t samples = (size_t)hpvm_shape(layer->x).dims[0];
+    const float *inputs[2];
+    find_inputs(layer, inputs);
+    result = result ? result : hpvm_new_layer_result(layer, knobs);
+    hpvm_run_kernel(entry->kernel, samples, inputs, hpvm_overwrite(result, HPVM_NHWC));
     if (cost)
-        *cost = lw_promise_op_cost(&entry->op, (size_t)samples, 1);
+        *cost = lw_promise_op_cost(&entry->op, samples, 1);
     return result;
 }

@@ -13,46 +13,21 @@ static const char *pool_type(int kind)
     return kind == 0 ? "pool_max" : kind == 1 ? "pool_mean" : "pool_min";
 }
 
-static lw_activation add_activation(hpvm_node *node, int activation, float low, float high)
-{
-    static const char *const types[] = {"tanh", "relu", "clipped_relu"};
-    if (activation < -1 || activation > 2)
-        hpvm_fail("activation %d is not from -1 to 2", activation);
-    if (activation == -1)
-        return (lw_activation){LW_IDENTITY, 0, 0};
-    node->types[node->count++] = types[activation];
-    return activation == 0 ? (lw_activation){LW_TANH, 0, 0}
-                           : (lw_activation){LW_CLAMP, activation == 1 ? 0 : low,
-                                             activation == 1 ? INFINITY : high};
-}
-
-/* The bias and the activation run inside the layer's kernel, so the profile gives them no time. */
-static hpvm_tensor *run_layer(const hpvm_layer *layer, const hpvm_node *node, size_t fused)
-{
-    const char *event = layer->dense ? "Mul" : "Conv";
-    hpvm_begin_on(node->on_gpu[0], hpvm.call, event);
-    hpvm_prepare_for_switches(layer, node);
-    lw_promise_cost model = {0, 0};
-    hpvm_tensor *result = hpvm_end(hpvm_run_layer(layer, node->knobs[0], &model));
-    hpvm_profile_op(node->types[0], node->knobs,
-                    node->knobs[0].swing ? &(lw_spending){model.seconds * 1e3, model.joules * 1e3}
-                                         : NULL);
-    for (size_t op = 1; op < fused; op++)
-        hpvm_profile_op(node->types[op], &node->knobs[op], &(lw_spending){0, 0});
-    return result;
-}
-
 /* Runs a layer with its activation, which `layer` does not have yet, and its optional pool. */
 static void *fused_layer(const char *label, hpvm_layer layer, int activation, float low, float high,
                          pooling pool)
 {
     hpvm_node node = {{layer.dense ? "mul" : "conv", "add"}, .count = 1 + (layer.bias != NULL)};
-    layer.activation = add_activation(&node, activation, low, high);
+    layer.activation = hpvm_activation(activation, low, high);
+    if (activation >= 0)
+        node.types[node.count++] = activation == 0   ? "tanh"
+                                   : activation == 1 ? "relu"
+                                                     : "clipped_relu";
     const size_t fused = node.count;
     if (pool.size_h > 0)
         node.types[node.count++] = pool_type(pool.kind);
     hpvm_look_up(&node, hpvm.call, label);
-    hpvm_tensor *result = run_layer(&layer, &node, fused);
+    hpvm_tensor *result = hpvm_start_layer(&layer, &node, fused);
     if (pool.size_h <= 0)
         return result;
     hpvm_begin_on(node.on_gpu[fused], hpvm.call, "Pool");
@@ -107,7 +82,7 @@ void *wrapper_tensorGroupConvolution(const char *node, HPVM_CONV)
     layer.flipped = mode == 0;
     hpvm_node ops = {{"group_conv"}, .count = 1};
     hpvm_look_up(&ops, __func__, node);
-    return run_layer(&layer, &ops, 1);
+    return hpvm_start_layer(&layer, &ops, 1);
 }
 
 void *wrapper_tensorPooling(const char *node, HPVM_POOL)
@@ -126,28 +101,35 @@ void *wrapper_tensorBatchNorm(const char *node, HPVM_BATCH_NORM)
 
 void *wrapper_tensorAdd(const char *node, void *x, void *b)
 {
+    if (hpvm_fuse_add(__func__, node, x, b))
+        return x;
     const hpvm_node op = hpvm_begin_op(__func__, node, "add", "Add");
     return hpvm_end_op(&op, hpvm_combine(hpvm_tensor_of(x), LW_ADD, hpvm_tensor_of(b), x));
 }
 
+static void *activate(const char *call, const char *label, const char *type, void *x,
+                      lw_activation activation)
+{
+    if (hpvm_fuse_activation(call, label, type, x, activation))
+        return x;
+    const hpvm_node op =
+        hpvm_begin_op(call, label, type, activation.function == LW_TANH ? "Tanh" : "Relu");
+    return hpvm_end_op(&op, hpvm_activate(hpvm_tensor_of(x), activation, x));
+}
+
 void *wrapper_tensorRelu(const char *node, void *x)
 {
-    const hpvm_node op = hpvm_begin_op(__func__, node, "relu", "Relu");
-    return hpvm_end_op(&op,
-                       hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_CLAMP, 0, INFINITY}, x));
+    return activate(__func__, node, "relu", x, (lw_activation){LW_CLAMP, 0, INFINITY});
 }
 
 void *wrapper_tensorClippedRelu(const char *node, void *x, float low, float high)
 {
-    const hpvm_node op = hpvm_begin_op(__func__, node, "clipped_relu", "Relu");
-    return hpvm_end_op(&op,
-                       hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_CLAMP, low, high}, x));
+    return activate(__func__, node, "clipped_relu", x, (lw_activation){LW_CLAMP, low, high});
 }
 
 void *wrapper_tensorTanh(const char *node, void *x)
 {
-    const hpvm_node op = hpvm_begin_op(__func__, node, "tanh", "Tanh");
-    return hpvm_end_op(&op, hpvm_activate(hpvm_tensor_of(x), (lw_activation){LW_TANH, 0, 0}, x));
+    return activate(__func__, node, "tanh", x, (lw_activation){LW_TANH, 0, 0});
 }
 
 void *wrapper_tensorSoftmax(const char *node, void *x)

@@ -16,6 +16,9 @@
 /* The size limit of a sliding buffer, unless one band needs more. */
 #define BUFFER_BYTES ((size_t)128 << 10)
 
+/* A larger input cannot be in L2, beside the output. */
+#define CACHED_BYTES ((size_t)512 << 10)
+
 typedef struct stage_slot {
     lw_stage *stage;
     size_t op;       /* its index in the request */
@@ -104,6 +107,9 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
     /* Only the first worker is timed, which is enough to apportion the kernel's time. */
     const bool timed = w->call->op_seconds && w->scratch == w->call->scratch;
     const double start = timed ? lw_now() : 0;
+    const size_t rows = w->call->units * w->chain->images * stage->in.height;
+    const bool streams =
+        index == 0 && rows * lw_row_values(&stage->in) * sizeof(float) > CACHED_BYTES;
     const lw_stage_job job = {
         .input = input,
         .parts = w->call->inputs,
@@ -115,6 +121,7 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
         .residual = residual_rows(w, slot, first, end),
         .scratch = w->scratch + w->chain->stage_scratch,
         .cache = &w->cache,
+        .streamed_rows = streams ? rows : 0,
     };
     stage->run(stage, &job);
     const size_t values = lw_row_values(&stage->out);

@@ -57,6 +57,7 @@ typedef struct lw_stage_job {
     const float *residual;             /* likewise; may be NULL */
     char *scratch;
     lw_range_cache *cache;
+    size_t streamed_rows; /* all rows of the call's input, if that is too large for L2; else 0 */
 } lw_stage_job;
 
 typedef struct lw_stage lw_stage;

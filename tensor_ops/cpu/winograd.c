@@ -135,6 +135,57 @@ static void output_block(const winograd *w, const lw_stage_job *job, const block
     }
 }
 
+/* Memory that is prefetched a little before each GEMM. */
+typedef struct prefetch {
+    const char *next, *end;
+    size_t step;
+} prefetch;
+
+static prefetch plan_prefetch(const winograd *w, const float *start, size_t count)
+{
+    const size_t gemms = w->rows.points * w->columns.points;
+    return (prefetch){(const char *)start, (const char *)(start + count),
+                      lw_round_up(lw_ceil_div(count * sizeof(float), gemms), LW_CACHE_LINE)};
+}
+
+static void prefetch_some(prefetch *p)
+{
+    const size_t bytes = LW_MIN(p->step, (size_t)(p->end - p->next));
+    for (size_t at = 0; at < bytes; at += LW_CACHE_LINE)
+        __builtin_prefetch(p->next + at, 0, 2);
+    p->next += bytes;
+}
+
+/*
+ * The transforms wait for memory, and the GEMMs do not. So those fetch this block's rows of the
+ * output and the residual, and as many rows of the input after its own. Returns how many it lists.
+ */
+static size_t list_prefetches(const winograd *w, const lw_stage_job *job, const block *b,
+                              prefetch *list)
+{
+    const lw_image *in = &w->stage.in;
+    const lw_image *out = &w->stage.out;
+    const tile_run *last = &b->runs[b->run_count - 1];
+    const size_t first_row = b->runs->image * out->height + b->runs->y;
+    const size_t end_row =
+        last->image * out->height + LW_MIN(last->y + w->rows.outputs, out->height);
+    if (job->streamed_rows == 0 || b->tiles < w->columns.tiles)
+        return 0;
+    const size_t at = (first_row - job->first_row) * lw_row_values(out);
+    const size_t values = (end_row - first_row) * lw_row_values(out);
+    size_t count = 0;
+    list[count++] = plan_prefetch(w, job->output + at, values);
+    if (job->residual)
+        list[count++] = plan_prefetch(w, job->residual + at, values);
+    const size_t next = end_row * in->height / out->height;
+    const size_t end =
+        LW_MIN(next + (end_row - first_row) * in->height / out->height + 1, job->streamed_rows);
+    if (!job->input.quantisation && next < end)
+        list[count++] =
+            plan_prefetch(w, lw_float_row(job->input, in, next), (end - next) * lw_row_values(in));
+    return count;
+}
+
 static void run_block(const winograd *w, const lw_stage_job *job, size_t first, size_t end)
 {
     const lw_isa *isa = w->stage.isa;
@@ -146,6 +197,8 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
 
     block b;
     input_block(w, job, first, end, &b, strips);
+    prefetch prefetches[3];
+    const size_t prefetch_count = list_prefetches(w, job, &b, prefetches);
     float scales[LW_WINOGRAD_MAX_POINTS * MOST_TILES];
     const float zero = (float)(LW_WINOGRAD_INT8_ZERO + isa->int8_shift);
     lw_gemm gemm = {.rows = b.tiles,
@@ -171,6 +224,8 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
             gemm.input = (const char *)(inputs + j * w->input_plane);
             gemm.row_scales = scales + j * b.tiles;
             gemm.output = results + j * w->result_plane;
+            for (size_t k = 0; k < prefetch_count; k++)
+                prefetch_some(&prefetches[k]);
             lw_gemm_run(&gemm);
         }
         isa->winograd.output_columns(w->columns.points, results, w->result_plane, b.tiles,

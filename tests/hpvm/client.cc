@@ -4,6 +4,7 @@
 #include "tensorUtils.h"
 #include "tensor_cpu_runtime.h"
 #include "tensor_custom_ops_cpu.h"
+#include "tensor_utils.h"
 #include "utils.h"
 
 int main()
@@ -24,6 +25,8 @@ int main()
     dumpFinalAccuracy(computeAccuracy3(truth, tensorSoftmax(x)));
     dumpExecutionAccuracies();
     free(truth);
+    uint8_t bytes[] = {1, 0};
+    const bool is_among_five = computeTop5Accuracy(bytes, 2, x) == 100;
     llvm_hpvm_cleanupTensorRt();
-    return moved ? 0 : 1;
+    return moved && is_among_five ? 0 : 1;
 }

@@ -1,0 +1,2 @@
+/* Another name for tensorUtils.h. */
+#include "tensorUtils.h"

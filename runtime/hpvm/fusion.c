@@ -1,0 +1,86 @@
+/*
+ * A layer with no activation waits for the next calls. If they add a residual to its result, or
+ * activate it, that happens in the layer's kernel. Any other use of a tensor runs it first.
+ */
+#include "runtime/hpvm/control.h"
+
+static struct {
+    hpvm_tensor *result; /* NULL while no layer waits */
+    const char *call;
+    hpvm_layer layer;
+    hpvm_node node;
+} waiting;
+
+/* The ops after the first run inside its kernel, so the profile gives them no time. */
+void hpvm_flush(void)
+{
+    hpvm_tensor *result = waiting.result;
+    if (!result)
+        return;
+    waiting.result = NULL;
+    const char *call = hpvm.call;
+    const hpvm_node *node = &waiting.node;
+    hpvm_begin_on(node->on_gpu[0], waiting.call, waiting.layer.dense ? "Mul" : "Conv");
+    hpvm_prepare_for_switches(&waiting.layer, node);
+    lw_promise_cost model = {0, 0};
+    hpvm_end(hpvm_run_layer(&waiting.layer, node->knobs[0], result, &model));
+    hpvm_profile_op(node->types[0], node->knobs,
+                    node->knobs[0].swing ? &(lw_spending){model.seconds * 1e3, model.joules * 1e3}
+                                         : NULL);
+    for (size_t op = 1; op < node->count; op++)
+        hpvm_profile_op(node->types[op], &node->knobs[op], &(lw_spending){0, 0});
+    hpvm.call = call;
+}
+
+hpvm_tensor *hpvm_start_layer(const hpvm_layer *layer, const hpvm_node *node, size_t ops)
+{
+    hpvm_tensor *result = hpvm_new_layer_result(layer, node->knobs[0]);
+    hpvm_to_device(layer->x);
+    hpvm_to_device(layer->w);
+    if (layer->bias)
+        hpvm_to_device(layer->bias);
+    waiting.result = result;
+    waiting.call = hpvm.call;
+    waiting.layer = *layer;
+    waiting.node = *node;
+    waiting.node.count = ops;
+    if (layer->activation.function != LW_IDENTITY)
+        hpvm_flush();
+    return result;
+}
+
+/* Appends an op on `x` to the waiting layer, unless the config puts them on different devices. */
+static bool join(const char *call, const char *label, const char *type, const hpvm_tensor *x)
+{
+    hpvm_node *node = &waiting.node;
+    hpvm_node op = {{type}, .count = 1};
+    if (!x || x != waiting.result)
+        return false;
+    hpvm_look_up(&op, call, label);
+    if (hpvm.has_gpu && op.on_gpu[0] != node->on_gpu[0])
+        return false;
+    node->types[node->count] = type;
+    node->knobs[node->count++] = op.knobs[0];
+    return true;
+}
+
+bool hpvm_fuse_add(const char *call, const char *label, const hpvm_tensor *x, hpvm_tensor *b)
+{
+    if (!x || x != waiting.result || waiting.layer.residual || !b || b == x || !b->abi.host_data)
+        return false;
+    const lw_shape shapes[] = {hpvm_shape(x), hpvm_shape(b)};
+    if (!lw_shape_equal(&shapes[0], &shapes[1]) || !join(call, label, "add", x))
+        return false;
+    hpvm_to_device(waiting.layer.residual = b);
+    return true;
+}
+
+bool hpvm_fuse_activation(const char *call, const char *label, const char *type,
+                          const hpvm_tensor *x, lw_activation activation)
+{
+    if (!join(call, label, type, x))
+        return false;
+    waiting.layer.activation = activation;
+    hpvm_flush();
+    return true;
+}
