@@ -9,6 +9,7 @@ static struct {
     const char *call;
     hpvm_layer layer;
     hpvm_node node;
+    hpvm_tensor freed_input; /* holds the values of an input that the client has freed */
 } waiting;
 
 /* The ops after the first run inside its kernel, so the profile gives them no time. */
@@ -29,7 +30,23 @@ void hpvm_flush(void)
                                          : NULL);
     for (size_t op = 1; op < node->count; op++)
         hpvm_profile_op(node->types[op], &node->knobs[op], &(lw_spending){0, 0});
+    freeTensor(&waiting.freed_input);
     hpvm.call = call;
+}
+
+void hpvm_before_freeing(hpvm_tensor *tensor)
+{
+    hpvm_layer *layer = &waiting.layer;
+    if (!waiting.result || tensor != layer->x || tensor == layer->w || tensor == layer->bias ||
+        tensor == layer->residual || tensor->abi.dims.dim_sizes != tensor->dim_sizes) {
+        hpvm_flush();
+        return;
+    }
+    hpvm_drop_kernels(tensor);
+    waiting.freed_input = *tensor;
+    layer->x = &waiting.freed_input;
+    layer->x->abi.dims.dim_sizes = layer->x->dim_sizes;
+    tensor->buffer = tensor->abi.host_data = NULL;
 }
 
 hpvm_tensor *hpvm_start_layer(const hpvm_layer *layer, const hpvm_node *node, size_t ops)

@@ -113,7 +113,7 @@ void freeTensor(void *tensor)
     hpvm_tensor *target = tensor;
     if (!target)
         return;
-    hpvm_flush();
+    hpvm_before_freeing(target);
     hpvm_drop_kernels(target);
     hpvm_return_buffer(target->buffer);
     free(target->abi.host_data);

@@ -62,6 +62,9 @@ void *hpvm_to_host(hpvm_tensor *tensor);
 /* The same, for a tensor that must hold floats. */
 float *hpvm_host_floats(void *handle);
 
+/* fusion.c: runs the waiting layer, or takes over the values if they are its input. */
+void hpvm_before_freeing(hpvm_tensor *tensor);
+
 /* weights.c: frees the tensor's cached kernels, if it has any. */
 void hpvm_drop_kernels(hpvm_tensor *tensor);
 
