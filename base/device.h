@@ -6,6 +6,13 @@
 
 #include "leeway/devices.h"
 
+/* A device's block may be a mere handle, so an offset cannot be added to it. */
+typedef struct lw_address {
+    void *block;
+    size_t offset;
+    bool is_on_host;
+} lw_address;
+
 typedef struct lw_device {
     const char *name;
     lw_location_kind kind;
@@ -17,14 +24,20 @@ typedef struct lw_device {
     /* Zeroed memory, or NULL. The CPUs and other devices can also access unified memory. */
     void *(*acquire)(const struct lw_device *self, size_t bytes, bool unified);
     void (*release)(const struct lw_device *self, void *block);
-    /* A synchronous copy. Either pointer may be in host or device memory. */
-    lw_status (*copy)(const struct lw_device *self, void *to, const void *from, size_t bytes,
-                      lw_error *err);
+    lw_status (*copy)(const struct lw_device *self, lw_address to, lw_address from, size_t bytes,
+                      lw_error *err); /* synchronous */
+    const struct lw_opencl *opencl;   /* NULL for other devices */
 } lw_device;
 
 typedef struct lw_device_list {
     const lw_device *const *list;
     size_t count;
+    bool adds_opencl; /* a tree may look for OpenCL devices too */
 } lw_device_list;
+
+static inline char *lw_pointer_to(lw_address address)
+{
+    return (char *)address.block + address.offset;
+}
 
 #endif

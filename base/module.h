@@ -1,4 +1,4 @@
-/* Loading an optional part of Leeway (MPI, CUDA) with dlopen(), since it may not be installed. */
+/* Loading an optional part of Leeway (MPI, CUDA, OpenCL), which may not be installed. */
 #ifndef LW_BASE_MODULE_H
 #define LW_BASE_MODULE_H
 

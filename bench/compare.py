@@ -16,6 +16,7 @@ import cameras
 import deployed
 import integers
 import knobs
+import opencl
 import transformer_tables
 import tuned
 import video
@@ -156,6 +157,7 @@ def parse_arguments() -> argparse.Namespace:
         "busy",
         "refine",
         "splits",
+        "opencl",
         "ranks",
         "soak",
     ]
@@ -168,7 +170,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--tables", nargs="+", choices=[*tables, *slow_tables], default=tables)
     args = parser.parse_args()
-    needy = sorted(set(args.tables) - {"knobs", "oracle", "binding", "soak", "growth"})
+    needy = sorted(set(args.tables) - {"knobs", "oracle", "binding", "soak", "growth", "opencl"})
     if needy and not (args.data and (args.data / "models").is_dir()):
         parser.error(f"--data or LEEWAY_TEST_DATA must name the test data, for {', '.join(needy)}")
     return args
@@ -218,7 +220,7 @@ def main() -> None:
         rows = [bench.emitted_row(Case(model, 64)) for model in ("resnet20", "lenet5")]
         print_table("HPVM's calls", ("Model, batch", "Emitted", "`leeway run`", "Time"), rows)
     if "sparse" in args.tables:
-        header = ("Trace", "Kernel", "Delta", "Method", "Leeway", "Plain loop", "Speedup")
+        header = ("Trace", "Kernel", "Delta", "Method", "Leeway", "-O3", "Native", "Speedup")
         print_table("Spatter's traces, GB/s", header, trace_rows(args.library, args.data))
         rows = [stride_1_row(args.library, kernel) for kernel in KERNELS]
         print_table("Stride 1, GB/s", ("Kernel", "Method", "Leeway", "Copy", "Share"), rows)
@@ -234,6 +236,8 @@ def main() -> None:
         rows = split_rows(jobs.leeway, jobs.batch_part("resnet20", 512, 6))
         header = ("Split", "Of the ideal", "On the slow leaf")
         print_table("One of two leaves at half speed", header, rows)
+    if "opencl" in args.tables:
+        opencl.print_balancer(args.library.parent, args.cache)
     if "ranks" in args.tables:
         header = (
             "Model, batch",

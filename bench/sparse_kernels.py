@@ -6,15 +6,19 @@ import time
 from collections.abc import Callable, Mapping
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwatch import speedup
+
 Doubles = NDArray[np.float64]
 ROUNDS = 15
 TRACES = ("amg", "lulesh", "nekbone")
+BUILDS = ("plain", "native")
 KERNELS = ("gather", "scatter", "gs")
 STREAM_ELEMENTS = 1 << 25
 
@@ -82,7 +86,8 @@ class Prepared:
     def __init__(self, library: Path, entry: Entry) -> None:
         self.leeway = ctypes.CDLL(str(library))
         self.leeway.lw_sparse_describe.restype = POINTER(Info)
-        self.loops = ctypes.CDLL(str(library.parent / "bench" / "sparse" / "libplain_loops.so"))
+        folder = library.parent / "bench" / "sparse"
+        self.loops = {build: ctypes.CDLL(str(folder / f"lib{build}_loops.so")) for build in BUILDS}
         self.entry, self.indices = entry, np.array(entry.pattern, np.int64)
         pattern = Pattern(address(self.indices), len(entry.pattern), entry.delta)
         size, kernel = ctypes.sizeof(Options), KERNELS.index(entry.kernel)
@@ -101,10 +106,10 @@ class Prepared:
         if self.leeway.lw_sparse_run(self.handle, *sides[0], *sides[1], None):
             raise ValueError(f"Leeway fails on {self.entry}")
 
-    def run_plain(self) -> None:
+    def run_plain(self, build: str = "plain") -> None:
         arrays = map(address, (self.source, self.target, self.indices))
         sizes = map(c_size_t, (len(self.indices), self.entry.delta, self.entry.count, 1))
-        self.loops[f"plain_{self.entry.kernel}"](*arrays, *sizes)
+        self.loops[build][f"plain_{self.entry.kernel}"](*arrays, *sizes)
 
     def check(self) -> None:
         before = self.target.copy()
@@ -126,11 +131,12 @@ def trace_rows(library: Path, data: Path) -> list[list[str]]:
             entry = Entry(**fields | {"kernel": fields["kernel"].lower()})
             job = Prepared(library, entry)
             job.check()
-            times = take_turns({"leeway": job.run_leeway, "plain": job.run_plain})
-            ratios.append(float(np.median(np.divide(times["plain"], times["leeway"]))))
+            loops = {build: partial(job.run_plain, build) for build in BUILDS}
+            times = take_turns({"leeway": job.run_leeway, **loops})
+            ratios.append(min(speedup(times, "leeway", build) for build in BUILDS))
             cells = [f"{trace} {number}", entry.kernel, str(entry.delta), job.info.method.decode()]
             rows.append([*cells, *map(job.speed, times.values()), f"{ratios[-1]:.2f}x"])
-    return [*rows, ["Geometric mean", *[""] * 5, f"**{geometric_mean(ratios):.2f}x**"]]
+    return [*rows, ["Geometric mean", *[""] * 6, f"**{geometric_mean(ratios):.2f}x**"]]
 
 
 def stride_1_row(library: Path, kernel: str) -> list[str]:

@@ -39,7 +39,7 @@ struct cli_command {
     int (*run)(const cli_arguments *arguments); /* gives the exit status */
 };
 
-extern const cli_command cli_run, cli_tune, cli_profile, cli_sweep, cli_front, cli_emit,
+extern const cli_command cli_demo, cli_run, cli_tune, cli_profile, cli_sweep, cli_front, cli_emit,
     cli_spatter, cli_info;
 
 /* lw_model_input or lw_model_output. */
@@ -66,6 +66,10 @@ lw_status cli_threads(const cli_arguments *arguments, int *inout, lw_error *err)
 
 /* Prints the message with a pointer to the help, and gives EXIT_BAD_USAGE. */
 int cli_usage_error(const cli_command *command, const char *message);
+
+/* installation.c: whether `relative` exists, from the command's folder. `path` has PATH_MAX bytes.
+ */
+bool cli_find_beside_command(const char *relative, char *path);
 
 /* signals.c */
 

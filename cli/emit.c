@@ -27,21 +27,11 @@ typedef struct job {
 /* Beside the command in a build folder, or where it is installed relative to the command. */
 static const char *find_package_folder(char *folder)
 {
-    static const char *const places[] = {".", LW_PACKAGE_FOLDER_FROM_COMMAND};
-    char command[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", command, sizeof command - 1) < 0)
+    if (!cli_find_beside_command("tensor_runtime-uninstalled.pc", folder) &&
+        !cli_find_beside_command(LW_PACKAGE_FOLDER_FROM_COMMAND "/tensor_runtime.pc", folder))
         return NULL;
-    for (size_t i = 0; i < LW_COUNT(places); i++) {
-        char path[2 * PATH_MAX];
-        snprintf(path, sizeof path, "%.*s%s/tensor_runtime%s.pc",
-                 (int)(basename(command) - command), command, places[i],
-                 i == 0 ? "-uninstalled" : "");
-        if (realpath(path, folder)) {
-            *strrchr(folder, '/') = '\0';
-            return folder;
-        }
-    }
-    return NULL;
+    *strrchr(folder, '/') = '\0';
+    return folder;
 }
 
 static lw_status print_samples(FILE *stream, void *context, lw_error *err)

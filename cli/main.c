@@ -4,12 +4,13 @@
 #include "base/arith.h"
 #include "cli/cli.h"
 
-static const cli_command *const commands[] = {&cli_run,   &cli_tune, &cli_profile, &cli_sweep,
-                                              &cli_front, &cli_emit, &cli_spatter, &cli_info};
+static const cli_command *const commands[] = {&cli_demo,    &cli_run,     &cli_tune,
+                                              &cli_profile, &cli_sweep,   &cli_front,
+                                              &cli_emit,    &cli_spatter, &cli_info};
 
 static void print_help(FILE *stream)
 {
-    fputs("Leeway runs convolutional networks against a deadline.\n\n"
+    fputs("Leeway runs neural networks against a deadline.\n\n"
           "usage: leeway COMMAND [ARGUMENTS]\n\n",
           stream);
     for (size_t i = 0; i < LW_COUNT(commands); i++)

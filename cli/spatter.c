@@ -94,8 +94,8 @@ static lw_status run_suite(spatter_run *run, lw_error *err)
 {
     const bool reports = lw_cluster_rank(run->cluster) == 0;
     const bool prints_table = reports && !run->options.as_json;
-    LW_TRY(measure_copy(run->cluster, &run->place, run->options.kernel, &run->suite.store.pool,
-                        &run->copy, err));
+    LW_TRY(measure_copy(run->cluster, &run->place, run->options.kernel, run->buffers.elements[0],
+                        &run->suite.store.pool, &run->copy, err));
     const lw_status opened = open_buffers(&run->buffers, &run->place, err);
     if (opened != LW_OK && run->suite.path)
         lw_error_prefix(err, "%s", run->suite.path);

@@ -24,7 +24,8 @@ set_source_files_properties(${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c PROPERTIES C
 
 leeway_folder(controller)
 include(cmake/Boards.cmake)
-leeway_folder(sched EXCLUDE "/dist/")
+leeway_folder(sched EXCLUDE "/dist/|/opencl/")
+target_compile_definitions(leeway_sched PRIVATE LW_OPENCL_MODULE="libleeway_opencl.so.${PROJECT_VERSION_MAJOR}")
 leeway_folder(runtime EXCLUDE "/hpvm/")
 target_link_libraries(leeway_sched PRIVATE OpenMP::OpenMP_C PkgConfig::HWLOC)
 target_sources(leeway_runtime PRIVATE ${LEEWAY_SCHEMA_DIR}/onnx_subset.pb-c.c)

@@ -62,9 +62,8 @@ static uint64_t share_rounding_down(lw_speeds speeds, uint64_t items, uint64_t l
     return total;
 }
 
-void lw_speeds_share_granules(lw_speeds speeds, uint64_t items, uint64_t granule, uint64_t *shares)
+void lw_speeds_share_granules(lw_speeds speeds, uint64_t granules, uint64_t *shares)
 {
-    const uint64_t granules = items / granule;
     uint64_t total = share_rounding_down(speeds, granules, 1, shares);
     for (size_t i = 0; total != granules; i = i + 1 < speeds.count ? i + 1 : 0) {
         if (total < granules) {
@@ -75,8 +74,6 @@ void lw_speeds_share_granules(lw_speeds speeds, uint64_t items, uint64_t granule
             total--;
         }
     }
-    for (size_t i = 0; i < speeds.count; i++)
-        shares[i] *= granule;
 }
 
 void lw_speeds_share_by_finish(lw_speeds speeds, uint64_t items, uint64_t *shares)

@@ -28,8 +28,8 @@ void lw_speeds_observe(lw_speeds speeds, const double *rates);
  */
 void lw_speeds_observe_ratios(lw_speeds speeds, const double *rates);
 
-/* Gives each device one or more whole granules. `items` must be a large enough multiple. */
-void lw_speeds_share_granules(lw_speeds speeds, uint64_t items, uint64_t granule, uint64_t *shares);
+/* Gives each device one granule or more, so there must be enough. */
+void lw_speeds_share_granules(lw_speeds speeds, uint64_t granules, uint64_t *shares);
 
 /* The integer shares with the earliest expected finish. A slow device may get nothing. */
 void lw_speeds_share_by_finish(lw_speeds speeds, uint64_t items, uint64_t *shares);

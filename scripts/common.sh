@@ -4,6 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 targets=
+libraries="libc6-dev libprotobuf-c-dev libjansson-dev zlib1g-dev libhwloc-dev libjpeg-dev libpng-dev libexif-dev"
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -25,8 +26,8 @@ need_packages() {
 }
 
 need_build_packages() {
-    need_packages gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
-        libjansson-dev zlib1g-dev libhwloc-dev libjpeg-dev libpng-dev libexif-dev
+    # shellcheck disable=SC2086
+    need_packages gcc make cmake pkg-config protobuf-c-compiler $libraries
     # Older releases lack it, and only the fft op needs it.
     if apt-cache show libkissfft-dev >/dev/null 2>&1; then need_packages libkissfft-dev; fi
 }
@@ -49,4 +50,20 @@ build() {
     # shellcheck disable=SC2086
     { cmake -S . -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)" ${targets:+--target $targets}; } \
         >"$folder/build.log" 2>&1 || { cat "$folder/build.log" >&2; exit 1; }
+}
+
+# unpack_arm64 FOLDER PACKAGE...: Debian's arm64 packages and what they need, without adding an
+# architecture to the system.
+unpack_arm64() {
+    into=$1
+    shift
+    [ ! -e "$into/unpacked" ] || return 0
+    mkdir -p "$into/lists/partial" "$into/cache/archives/partial"
+    private="-qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=$(id -un) -o Debug::NoLocking=1"
+    private="$private -o Dir::State::lists=$into/lists -o Dir::Cache=$into/cache -o Dir::State::status=/dev/null"
+    # shellcheck disable=SC2086
+    apt-get $private update && apt-get $private install -y --download-only --no-install-recommends "$@" >/dev/null
+    for package in "$into"/cache/archives/*.deb; do dpkg -x "$package" "$into"; done
+    find "$into" -type l -lname '/*' | while read -r link; do ln -sfn "$into$(readlink "$link")" "$link"; done
+    touch "$into/unpacked"
 }

@@ -53,6 +53,15 @@ foreach(name teams scheduling trees regions balancer)
     leeway_test(sched ${name} leeway_internal Threads::Threads)
 endforeach()
 leeway_test(sched layouts leeway_layout)
+if(TARGET leeway_opencl)
+    leeway_test(sched opencl leeway_shared)
+    add_dependencies(test_opencl leeway_opencl)
+    add_test(NAME sched/denoise_example COMMAND sh -c "head -c 9216000 /dev/zero | \"$0\" \"$1\""
+             $<TARGET_FILE:denoise> ${PROJECT_SOURCE_DIR}/examples/fashion/model.onnx)
+    set_tests_properties(sched/denoise_example PROPERTIES PASS_REGULAR_EXPRESSION "frame 9: class [0-9].* accelerator0 ")
+    # PoCL's compiler keeps memory to the end, which is no leak of ours.
+    set_property(TEST sched/opencl sched/denoise_example APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+endif()
 
 if(TARGET leeway_mpi)
     # Open MPI keeps memory to the end, which is no leak of ours.

@@ -36,3 +36,14 @@ run_clients() {
         --batch 100 --config "$configs" --max-loss 4 --deadline 1.2x --clock "$clock" --json |
         grep -oE '"accuracy": (8[5-9]|9)[0-9.]*'
 }
+
+snapshot() {
+    git --git-dir="$scratch/leeway.git" --work-tree="$root" -c user.name=Leeway -c user.email= -c commit.gpgsign=false "$@"
+}
+
+# Into the repository leeway.git.
+commit_working_tree() {
+    git init --quiet --bare leeway.git
+    snapshot add --all
+    snapshot commit --quiet --message="The working tree"
+}

@@ -31,22 +31,25 @@ lw_status measure_kernel(lw_cluster *cluster, const bound_kernel *kernel, size_t
     return status;
 }
 
-static size_t copied_elements(const buffer_place *place)
+/* As many as the suite's largest buffer has, up to a size that no cache holds. */
+static size_t copied_elements(const buffer_place *place, size_t largest)
 {
+    const size_t fewest = 1 << 16; /* fewer would time the start of the threads */
     const int64_t most = 512 << 20;
     const int64_t bytes =
         place->gpu ? most : lw_clamp(8 * (int64_t)lw_shared_cache_bytes(), most / 8, most);
-    return LW_MIN((size_t)bytes, place->memory_bytes / 4) / sizeof(double);
+    return LW_MIN(LW_MAX(largest, fewest),
+                  LW_MIN((size_t)bytes, place->memory_bytes / 4) / sizeof(double));
 }
 
 lw_status measure_copy(lw_cluster *cluster, const buffer_place *place, lw_sparse_options options,
-                       lw_pool *pool, bandwidth *out, lw_error *err)
+                       size_t largest_buffer, lw_pool *pool, bandwidth *out, lw_error *err)
 {
     options.atomic_writes = false;
     options.shared_bytes = 0;
     options.kernel = LW_GATHER_SCATTER;
     options.gather = options.scatter = (lw_pattern){&(const int64_t){0}, 1, 1};
-    options.count = copied_elements(place);
+    options.count = copied_elements(place, largest_buffer);
     lw_sparse *copy = NULL;
     LW_TRY(lw_sparse_create(&options, &copy, err));
     shared_buffers buffers = {0};

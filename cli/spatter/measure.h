@@ -11,6 +11,6 @@ lw_status measure_kernel(lw_cluster *cluster, const bound_kernel *kernel, size_t
 
 /* The bandwidth (reads plus writes) of a copy larger than the caches: memcpy(), or a GPU's `gs`. */
 lw_status measure_copy(lw_cluster *cluster, const buffer_place *place, lw_sparse_options options,
-                       lw_pool *pool, bandwidth *out, lw_error *err);
+                       size_t largest_buffer, lw_pool *pool, bandwidth *out, lw_error *err);
 
 #endif

@@ -31,7 +31,7 @@ typedef struct lw_balancer_options {
     }
 
 typedef enum lw_argument_kind {
-    LW_SCALAR = 0, /**< Passed as it is. */
+    LW_SCALAR = 0, /**< Passed as it is; to OpenCL, by value. */
     LW_WHOLE_INPUT = 1,
     LW_SLICED_INPUT = 2,
     LW_SLICED_OUTPUT = 3,
@@ -67,18 +67,25 @@ typedef struct lw_balanced_call {
     /** Workers take items from one shared queue, with a barrier after each kernel. */
     bool dynamic;
     size_t grain; /**< Items taken from that queue at a time; 0 for `granularity`. */
+    /**
+     * OpenCL C with a `__kernel` of each kernel's name, which OpenCL devices run in place of its
+     * body. get_global_id(0) is the item's global number, and a work-group divides `granularity`.
+     * Each worker builds it at its first call, which is not timed, and keeps the result.
+     */
+    const char *opencl_source;
+    const char *opencl_options; /**< For its compiler; may be NULL. */
 } lw_balanced_call;
 
-#define LW_BALANCED_CALL_INIT                                \
-    {                                                        \
-        sizeof(lw_balanced_call), NULL, 0, 0, 0, 1, false, 0 \
+#define LW_BALANCED_CALL_INIT                                            \
+    {                                                                    \
+        sizeof(lw_balanced_call), NULL, 0, 0, 0, 1, false, 0, NULL, NULL \
     }
 
 /**
  * @param devices  Must outlive the balancer.
  * @param options  May be NULL.
  * @param[out] out Release with lw_balancer_destroy(). NULL on failure.
- * @return LW_OK, LW_INVALID (no leaf is selected) or LW_NO_MEMORY.
+ * @return LW_OK, LW_INVALID (no leaf is selected), LW_IO (a device failed) or LW_NO_MEMORY.
  */
 LW_API lw_status lw_balancer_create(lw_devices *devices, const lw_balancer_options *options,
                                     lw_balancer **out, lw_error *err);

@@ -41,7 +41,8 @@ typedef struct lw_location {
 /**
  * Read a Gecko config file, or discover this machine.
  *
- * @param path     "auto" discovers. NULL: GECKO_CONFIG_FILE, or else "auto".
+ * @param path     "auto" discovers, and "auto+opencl" also takes each OpenCL device as an
+ *                 accelerator. NULL: GECKO_CONFIG_FILE, or else "auto".
  * @param[out] out Release with lw_devices_close(). NULL on failure.
  * @return LW_OK, LW_IO, LW_INVALID or LW_NO_MEMORY.
  */

@@ -27,7 +27,7 @@ void end_loan(loan *l)
 
 static void *room_for(loan *l, PyObject *list, size_t bytes_each)
 {
-    borrowed *b = add_to_loan(l, (size_t)PyList_GET_SIZE(list) * bytes_each);
+    borrowed *b = add_to_loan(l, (size_t)PyList_Size(list) * bytes_each);
     return b ? b + 1 : NULL;
 }
 
@@ -58,23 +58,23 @@ static bool take_tensor(loan *l, PyObject *item, lw_tensor *out)
     const Py_buffer *view = PyTuple_Check(item) ? NULL : view_of(l, item, PyBUF_C_CONTIGUOUS);
     if (!PyTuple_Check(item) && (!view || !take_dtype(view, &out->dtype)))
         return false;
-    const Py_ssize_t rank = view ? view->ndim : PyTuple_GET_SIZE(item);
+    const Py_ssize_t rank = view ? view->ndim : PyTuple_Size(item);
     if (rank > LW_MAX_RANK)
         return refuse("an array has too many dimensions");
     out->data = view ? view->buf : NULL;
     out->shape.rank = (int)rank;
     for (int axis = 0; axis < rank; axis++)
         out->shape.dims[axis] =
-            view ? view->shape[axis] : PyLong_AsLongLong(PyTuple_GET_ITEM(item, axis));
+            view ? view->shape[axis] : PyLong_AsLongLong(PyTuple_GetItem(item, axis));
     return !PyErr_Occurred();
 }
 
 lw_tensor *lend_tensors(loan *l, PyObject *list)
 {
     lw_tensor *tensors = room_for(l, list, sizeof *tensors);
-    for (Py_ssize_t i = 0; tensors && i < PyList_GET_SIZE(list); i++)
-        if (PyList_GET_ITEM(list, i) != Py_None &&
-            !take_tensor(l, PyList_GET_ITEM(list, i), &tensors[i]))
+    for (Py_ssize_t i = 0; tensors && i < PyList_Size(list); i++)
+        if (PyList_GetItem(list, i) != Py_None &&
+            !take_tensor(l, PyList_GetItem(list, i), &tensors[i]))
             return NULL;
     return tensors;
 }
@@ -96,8 +96,8 @@ static bool take_frame(const Py_buffer *view, bool is_blue_first, lw_frame *out)
 lw_frame *lend_frames(loan *l, PyObject *list, bool is_blue_first)
 {
     lw_frame *frames = room_for(l, list, sizeof *frames);
-    for (Py_ssize_t i = 0; frames && i < PyList_GET_SIZE(list); i++) {
-        const Py_buffer *view = view_of(l, PyList_GET_ITEM(list, i), PyBUF_STRIDES);
+    for (Py_ssize_t i = 0; frames && i < PyList_Size(list); i++) {
+        const Py_buffer *view = view_of(l, PyList_GetItem(list, i), PyBUF_STRIDES);
         if (!view || !take_frame(view, is_blue_first, &frames[i]))
             return NULL;
     }
@@ -109,11 +109,11 @@ void **lend_outputs(loan *l, PyObject *list, const size_t **bytes)
     size_t *sizes = room_for(l, list, sizeof *sizes);
     void **outputs = sizes ? room_for(l, list, sizeof(void *)) : NULL;
     *bytes = sizes;
-    for (Py_ssize_t i = 0; outputs && i < PyList_GET_SIZE(list); i++) {
-        if (PyList_GET_ITEM(list, i) == Py_None)
+    for (Py_ssize_t i = 0; outputs && i < PyList_Size(list); i++) {
+        if (PyList_GetItem(list, i) == Py_None)
             continue;
         const Py_buffer *view =
-            view_of(l, PyList_GET_ITEM(list, i), PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+            view_of(l, PyList_GetItem(list, i), PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
         if (!view)
             return NULL;
         outputs[i] = view->buf;

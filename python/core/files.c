@@ -145,8 +145,8 @@ static PyObject *find_boxes(PyObject *module, PyObject *arguments)
         return NULL;
     loan l = {0};
     const lw_tensor *tensors = lend_tensors(&l, outputs);
-    query.output = tensors && PyList_GET_SIZE(outputs) > 0 ? tensors : NULL;
-    query.second_output = tensors && PyList_GET_SIZE(outputs) > 1 ? tensors + 1 : NULL;
+    query.output = tensors && PyList_Size(outputs) > 0 ? tensors : NULL;
+    query.second_output = tensors && PyList_Size(outputs) > 1 ? tensors + 1 : NULL;
     lw_box boxes[LW_MOST_BOXES];
     size_t count = 0;
     lw_error err;
@@ -192,7 +192,7 @@ static PyObject *convert(PyObject *module, PyObject *arguments)
     loan l = {0};
     const lw_frame *frames = lend_frames(&l, list, bgr);
     void **outputs = frames ? lend_outputs(&l, out, &(const size_t *){0}) : NULL;
-    const size_t count = (size_t)PyList_GET_SIZE(list);
+    const size_t count = (size_t)PyList_Size(list);
     lw_error err;
     lw_status status = LW_OK;
     if (outputs)

@@ -25,7 +25,7 @@ static PyObject *create_session(PyObject *module, PyObject *arguments)
         return NULL;
     loan l = {0};
     o.inputs = lend_tensors(&l, inputs);
-    o.input_count = (size_t)PyList_GET_SIZE(inputs);
+    o.input_count = (size_t)PyList_Size(inputs);
     o.never_spins = !spins;
     o.realtime = is_realtime;
     o.sequence = o.streams > 0;
@@ -114,10 +114,10 @@ static PyObject *serve(PyObject *module, PyObject *arguments)
         return NULL;
     loan l = {0};
     r.inputs = lend_tensors(&l, lists[0]);
-    r.input_count = (size_t)PyList_GET_SIZE(lists[0]);
+    r.input_count = (size_t)PyList_Size(lists[0]);
     r.typed_outputs = r.inputs ? lend_outputs(&l, lists[1], &r.output_bytes) : NULL;
     r.frames = r.typed_outputs ? lend_frames(&l, lists[2], bgr) : NULL;
-    r.frame_count = (size_t)PyList_GET_SIZE(lists[2]);
+    r.frame_count = (size_t)PyList_Size(lists[2]);
     r.refuse_stale = refuses_stale;
     lw_error err;
     lw_status status = LW_OK;

@@ -55,12 +55,11 @@ static double measure_sample(void *context, size_t sample, const lw_tensor *exac
 /* NULL on failure. Release it with PyMem_Free(). */
 static const lw_model **list_models(PyObject *list)
 {
-    const lw_model **models =
-        PyMem_Calloc((size_t)PyList_GET_SIZE(list) + 1, sizeof(const lw_model *));
+    const lw_model **models = PyMem_Calloc((size_t)PyList_Size(list) + 1, sizeof(const lw_model *));
     if (!models)
         PyErr_NoMemory();
-    for (Py_ssize_t i = 0; models && i < PyList_GET_SIZE(list); i++) {
-        if (!as_model(PyList_GET_ITEM(list, i), (void *)&models[i])) {
+    for (Py_ssize_t i = 0; models && i < PyList_Size(list); i++) {
+        if (!as_model(PyList_GetItem(list, i), (void *)&models[i])) {
             PyMem_Free((void *)models);
             return NULL;
         }
@@ -91,13 +90,13 @@ static PyObject *tune(PyObject *module, PyObject *arguments)
     o.resumes = resumes;
     o.sequence = is_sequence;
     o.siblings = list_models(lists[3]);
-    o.sibling_count = (size_t)PyList_GET_SIZE(lists[3]);
+    o.sibling_count = (size_t)PyList_Size(lists[3]);
     loan l = {0};
-    const size_t count = (size_t)PyList_GET_SIZE(lists[0]);
+    const size_t count = (size_t)PyList_Size(lists[0]);
     const lw_tensor *samples = o.siblings ? lend_tensors(&l, lists[0]) : NULL;
     o.inputs = samples ? lend_tensors(&l, lists[1]) : NULL;
     const lw_tensor *labels = o.inputs ? lend_tensors(&l, lists[2]) : NULL;
-    o.labels = PyList_GET_SIZE(lists[2]) > 0 ? labels : NULL;
+    o.labels = PyList_Size(lists[2]) > 0 ? labels : NULL;
     o.on_notice = warn;
     o.on_progress = report_progress;
     lw_error err;

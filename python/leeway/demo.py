@@ -1,4 +1,4 @@
-"""A Fashion-MNIST classifier, with a tuned front and 2,000 test images. See fashion/CREDITS."""
+"""A Fashion-MNIST classifier, with a tuned front and 2,000 test images. See its CREDITS."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-FOLDER = Path(__file__).with_name("fashion")
+FOLDER = Path(__file__).with_name("share") / "examples" / "fashion"
 MODEL = FOLDER / "model.onnx"
-CONFIGS = FOLDER / "fashion.txt"
+CONFIGS = FOLDER.parents[1] / "configs" / "fashion.txt"
 
 
 def _read(name: str, header_bytes: int) -> NDArray[np.uint8]:

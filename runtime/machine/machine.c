@@ -61,7 +61,9 @@ lw_status lw_devices_open(const char *path, lw_devices **out, lw_error *err)
     lw_gpus gpus;
     *out = NULL;
     LW_TRY(lw_choose_gpus(NULL, 0, LW_MOST_GPUS, &gpus, err));
-    return lw_tree_open(path, lw_gpus_as_devices(&gpus), out, err);
+    lw_device_list hardware = lw_gpus_as_devices(&gpus);
+    hardware.adds_opencl = true;
+    return lw_tree_open(path, hardware, out, err);
 }
 
 lw_status lw_sparse_create(const lw_sparse_options *options, lw_sparse **out, lw_error *err)

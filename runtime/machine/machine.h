@@ -43,7 +43,7 @@ lw_status lw_choose_gpus(const char *device, size_t first, size_t most, lw_gpus 
 
 static inline lw_device_list lw_gpus_as_devices(const lw_gpus *gpus)
 {
-    return (lw_device_list){gpus->devices, gpus->count};
+    return (lw_device_list){gpus->devices, gpus->count, false};
 }
 
 #endif

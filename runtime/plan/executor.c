@@ -159,7 +159,7 @@ void lw_executor_run(const lw_executor *executor, const lw_run *run)
     const size_t workers = side_by_side ? LW_MIN(size, run->units) : 1;
     chunking c = {executor, run, side_by_side ? &lw_serial_team : &thread_pool->team};
     const lw_chunked_job work = {run->units, plan->chunk, !run->in_batch,
-                                 run_chunk,  &c,          run->gpu_plans != NULL};
+                                 run_chunk,  &c,          .uses_devices = run->gpu_plans != NULL};
     if (side_by_side) {
         lw_thread_pool_run_chunks(thread_pool, &work);
     } else {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 enum { UNUSED_CALLS = 64 };
+static const lw_slice whole = {0, 1, 1};
 
 typedef struct lw_mirror {
     const void *original;
@@ -24,13 +25,16 @@ static void drop_copy(const lw_mirrors *all, mirror *m)
     memset(m, 0, sizeof *m);
 }
 
-static lw_status transfer(const lw_mirrors *all, void *to, const void *from, size_t offset,
-                          size_t bytes, lw_error *err)
+/* From the original to the copy, or back. */
+static lw_status transfer(const lw_mirrors *all, const lw_argument *argument, void *copy,
+                          lw_slice part, bool sends, lw_error *err)
 {
+    const size_t offset = part.first * argument->bytes;
+    const size_t bytes = part.count * argument->bytes;
+    const lw_address ends[] = {{argument->data, offset, true}, {copy, offset, !all->memory}};
     if (all->memory)
-        return all->memory->copy(all->memory, (char *)to + offset, (const char *)from + offset,
-                                 bytes, err);
-    memcpy((char *)to + offset, (const char *)from + offset, bytes);
+        return all->memory->copy(all->memory, ends[sends], ends[!sends], bytes, err);
+    memcpy(lw_pointer_to(ends[sends]), lw_pointer_to(ends[!sends]), bytes);
     return LW_OK;
 }
 
@@ -74,12 +78,11 @@ static lw_status send_argument(lw_mirrors *all, const lw_argument *argument, lw_
     m->is_current = false;
     m->version = argument->version;
     if (is_whole && !was_current)
-        LW_TRY(transfer(all, m->copy, argument->data, 0, bytes, err));
+        LW_TRY(transfer(all, argument, m->copy, whole, true, err));
     m->is_current = is_whole;
     if (argument->kind != LW_SLICED_INPUT)
         return LW_OK;
-    return transfer(all, m->copy, argument->data, slice.first * argument->bytes,
-                    slice.count * argument->bytes, err);
+    return transfer(all, argument, m->copy, slice, true, err);
 }
 
 static bool needs_copy(const lw_mirrors *all, const lw_argument *argument)
@@ -110,10 +113,9 @@ lw_status lw_mirrors_fetch(const lw_mirrors *mirrors, const lw_balanced_kernel *
 {
     for (size_t i = 0; !mirrors->works_in_place && i < kernel->argument_count; i++) {
         const lw_argument *argument = &kernel->arguments[i];
-        const lw_slice part = lw_is_sliced(argument) ? slice : (lw_slice){0, 1, 1};
+        const lw_slice part = lw_is_sliced(argument) ? slice : whole;
         if (argument->kind == LW_SLICED_OUTPUT || argument->kind == LW_WHOLE_OUTPUT)
-            LW_TRY(transfer(mirrors, argument->data, mirrors->bound[i],
-                            part.first * argument->bytes, part.count * argument->bytes, err));
+            LW_TRY(transfer(mirrors, argument, mirrors->bound[i], part, false, err));
     }
     return LW_OK;
 }

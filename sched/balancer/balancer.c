@@ -34,11 +34,26 @@ static size_t reserve_driver_cpus(lw_tree_node *const *leaves, size_t count)
 
 static lw_status add_worker(lw_balancer *b, lw_tree_node *leaf, bool gpu_in_place, lw_error *err)
 {
-    lw_balanced_worker *worker = &b->workers[b->count];
+    lw_balanced_worker *worker = &b->workers[b->count++];
+    const lw_device *device = leaf->device;
     worker->leaf = leaf;
-    const bool in_place = leaf->device ? gpu_in_place && leaf->device->shares_ram : !gpu_in_place;
-    worker->mirrors = lw_mirrors_init(leaf->device, in_place);
-    return lw_start_leaf_worker(leaf, (int)b->count++, &worker->thread, err);
+    if (device && device->opencl)
+        LW_TRY(device->opencl->connect(device, &worker->connection, err));
+    const bool in_place = device ? gpu_in_place && device->shares_ram : !gpu_in_place;
+    worker->mirrors = lw_mirrors_init(worker->connection ? worker->connection : device, in_place);
+    return LW_OK;
+}
+
+static lw_status start_threads(lw_balancer *b, lw_error *err)
+{
+    lw_tree_node **nodes = lw_pool_alloc(&b->pool, b->count, sizeof(lw_tree_node *));
+    if (!nodes)
+        return lw_out_of_memory(err);
+    for (size_t i = 0; i < b->count; i++)
+        nodes[i] = b->workers[i].leaf;
+    const lw_thread_pool_options options = {
+        .threads = (int)b->count, .nodes = nodes, .never_spins = true};
+    return lw_thread_pool_create(options, &b->thread_pool, err);
 }
 
 static lw_status start_workers(lw_balancer *b, const lw_balancer_options *options, lw_error *err)
@@ -51,9 +66,7 @@ static lw_status start_workers(lw_balancer *b, const lw_balancer_options *option
     lw_tree_node **leaves = lw_pool_alloc(&b->pool, count, sizeof(lw_tree_node *));
     const size_t most = LW_MIN(count * (size_t)options->clones, (size_t)options->max_workers);
     b->workers = lw_pool_alloc(&b->pool, most, sizeof *b->workers);
-    b->shares = lw_pool_alloc(&b->pool, most, sizeof *b->shares);
-    b->rates = lw_pool_alloc(&b->pool, most, sizeof *b->rates);
-    if (!leaves || !b->workers || !b->shares || !b->rates)
+    if (!leaves || !b->workers)
         return lw_out_of_memory(err);
     count = list_leaves(b->tree, options->mask, leaves);
     if (count == 0 || options->index < -1 || options->index >= (int)count)
@@ -71,7 +84,7 @@ static lw_status start_workers(lw_balancer *b, const lw_balancer_options *option
         for (size_t i = 0; i < count && b->count < most; i++)
             if (clone == 0 || (leaves[i]->device && !leaves[i]->device->shares_ram))
                 LW_TRY(add_worker(b, leaves[i], gpu_in_place, err));
-    return LW_OK;
+    return start_threads(b, err);
 }
 
 lw_status lw_balancer_create(lw_devices *devices, const lw_balancer_options *options,
@@ -98,9 +111,12 @@ void lw_balancer_destroy(lw_balancer *balancer)
 {
     if (!balancer)
         return;
+    lw_thread_pool_destroy(balancer->thread_pool);
     for (size_t i = 0; i < balancer->count; i++) {
-        lw_worker_stop(balancer->workers[i].thread);
-        lw_mirrors_release(&balancer->workers[i].mirrors);
+        lw_balanced_worker *worker = &balancer->workers[i];
+        lw_mirrors_release(&worker->mirrors);
+        if (worker->connection)
+            worker->connection->opencl->close(worker->connection);
     }
     lw_pool_release(&balancer->pool);
     free(balancer);

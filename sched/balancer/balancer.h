@@ -3,18 +3,15 @@
 #define LW_SCHED_BALANCER_BALANCER_H
 
 #include "sched/balancer/arguments.h"
-#include "sched/speeds.h"
+#include "sched/opencl/opencl.h"
+#include "sched/threads/thread_pool.h"
 #include "sched/tree/regions.h"
 
 typedef struct lw_balanced_worker {
     lw_tree_node *leaf;
-    lw_worker *thread;
+    const lw_device *connection; /* its own, to an OpenCL device; else NULL */
     lw_mirrors mirrors;
-
-    /* For the current job. */
-    size_t first, items;
-    double seconds;
-    lw_status status;
+    lw_status status; /* of the current call */
     lw_error error;
 } lw_balanced_worker;
 
@@ -32,8 +29,7 @@ struct lw_balancer {
     lw_balanced_worker *workers;
     size_t count;
     lw_chain *chains;
-    uint64_t *shares; /* one for each worker */
-    double *rates;    /* one for each worker */
+    lw_thread_pool *thread_pool; /* with a thread for each worker */
 };
 
 #endif

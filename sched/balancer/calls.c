@@ -1,76 +1,67 @@
 /* Running a call on a balancer's workers: split by their speeds, or from a shared queue. */
-#include <math.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/options.h"
-#include "base/timing.h"
 #include "sched/balancer/balancer.h"
 
 typedef struct job {
     lw_balancer *balancer;
-    lw_balanced_call call;
-    atomic_size_t taken; /* items taken from the queue so far */
-    double start;
+    const lw_balanced_call *call;
 } job;
 
-static lw_status run_kernels(const job *j, size_t index, size_t first, size_t count)
+static lw_status run_kernel(const job *j, size_t index, const lw_balanced_kernel *kernel,
+                            lw_slice slice)
 {
     lw_balanced_worker *worker = &j->balancer->workers[index];
-    const lw_slice slice = {j->call.offset + first, count, j->call.offset + j->call.items};
-    for (size_t i = 0; i < j->call.kernel_count; i++) {
-        const lw_balanced_kernel *kernel = &j->call.kernels[i];
+    lw_error *err = &worker->error;
+    LW_TRY(lw_mirrors_send(&worker->mirrors, kernel, slice, err));
+    if (worker->connection) {
+        const lw_opencl_launch launch = {j->call, kernel, worker->mirrors.bound, slice.first,
+                                         slice.count};
+        LW_TRY(worker->connection->opencl->run(worker->connection, &launch, err));
+    } else {
         lw_share_fn *body = NULL;
-        LW_TRY(lw_body_for(&kernel->body, worker->leaf, &body, &worker->error));
-        LW_TRY(lw_mirrors_send(&worker->mirrors, kernel, slice, &worker->error));
-        body(&(lw_share){(int64_t)slice.first, (int64_t)count, 1, &worker->leaf->about, index,
+        LW_TRY(lw_body_for(&kernel->body, worker->leaf, &body, err));
+        body(&(lw_share){(int64_t)slice.first, (int64_t)slice.count, 1, &worker->leaf->about, index,
                          kernel->context, worker->mirrors.bound});
-        LW_TRY(lw_mirrors_fetch(&worker->mirrors, kernel, slice, &worker->error));
     }
-    return LW_OK;
+    return lw_mirrors_fetch(&worker->mirrors, kernel, slice, err);
 }
 
-static void work(void *context, int index)
+/* The thread pool's units are granules. */
+static void run_chunk(void *context, size_t first, size_t units, int index)
 {
-    job *j = context;
+    const job *j = context;
+    const lw_balanced_call *call = j->call;
     lw_balanced_worker *worker = &j->balancer->workers[index];
+    const lw_slice slice = {call->offset + first * call->granularity, units * call->granularity,
+                            call->offset + call->items};
     if (worker->leaf->device)
         worker->leaf->device->select(worker->leaf->device);
-    worker->mirrors.call++;
-    worker->status =
-        j->call.dynamic ? LW_OK : run_kernels(j, (size_t)index, worker->first, worker->items);
-    while (j->call.dynamic && worker->status == LW_OK) {
-        const size_t first = atomic_fetch_add(&j->taken, j->call.grain);
-        if (first >= j->call.items)
-            break;
-        const size_t count = LW_MIN(j->call.grain, j->call.items - first);
-        worker->status = run_kernels(j, (size_t)index, first, count);
-        worker->items += count;
-    }
-    worker->seconds = lw_now() - j->start;
+    for (size_t i = 0; worker->status == LW_OK && i < call->kernel_count; i++)
+        worker->status = run_kernel(j, (size_t)index, &call->kernels[i], slice);
 }
 
-/* Runs the call on all workers, and stores their items per second in `b->rates`. */
-static lw_status run_job(lw_balancer *b, lw_balanced_call call, lw_error *err)
+/* By `speeds`, or if that is NULL, from a queue. */
+static lw_status run_job(lw_balancer *b, const lw_balanced_call *call, const lw_speeds *speeds,
+                         lw_error *err)
 {
-    job j = {b, call, .start = lw_now()};
-    for (size_t i = 0, first = 0; i < b->count; first += b->workers[i++].items) {
-        b->workers[i].first = first;
-        b->workers[i].items = call.dynamic ? 0 : b->shares[i];
-    }
-    for (size_t i = 0; i < b->count; i++)
-        lw_worker_post(b->workers[i].thread, work, &j);
-    lw_status status = LW_OK;
+    const size_t units = call->items / call->granularity;
+    const size_t grain = LW_MIN(LW_MAX(call->grain / call->granularity, 1), units);
     for (size_t i = 0; i < b->count; i++) {
-        const lw_balanced_worker *worker = &b->workers[i];
-        lw_worker_wait(worker->thread);
-        b->rates[i] = (double)worker->items / fmax(worker->seconds, 1e-9);
-        if (worker->status != LW_OK)
-            status = lw_fail(err, worker->status, "%s: %s", worker->leaf->about.name,
-                             worker->error.message);
+        b->workers[i].mirrors.call++;
+        b->workers[i].status = LW_OK;
     }
-    return status;
+    LW_TRY(lw_thread_pool_enter(b->thread_pool, err));
+    lw_thread_pool_run_chunks(b->thread_pool,
+                              &(lw_chunked_job){units, units, .run_chunk = run_chunk,
+                                                .context = &(job){b, call}, .speeds = speeds,
+                                                .grain = speeds ? 0 : grain});
+    for (const lw_balanced_worker *w = b->workers; w < b->workers + b->count; w++)
+        if (w->status != LW_OK)
+            return lw_fail(err, w->status, "%s: %s", w->leaf->about.name, w->error.message);
+    return LW_OK;
 }
 
 static bool is_chain_of(const lw_chain *chain, const lw_balanced_call *call)
@@ -104,11 +95,9 @@ static lw_status run_by_shares(lw_balancer *b, const lw_balanced_call *call, dou
     const lw_chain *chain = find_chain(b, call);
     if (!chain)
         return lw_out_of_memory(err);
-    lw_speeds_share_granules(chain->speeds, call->items, call->granularity, b->shares);
-    LW_TRY(run_job(b, *call, err));
-    lw_speeds_observe(chain->speeds, b->rates);
+    LW_TRY(run_job(b, call, &chain->speeds, err));
     for (size_t i = 0; ratios && i < b->count; i++)
-        ratios[i] = (double)b->shares[i] / (double)call->items;
+        ratios[i] = (double)(b->thread_pool->shares[i] * call->granularity) / (double)call->items;
     return LW_OK;
 }
 
@@ -117,25 +106,42 @@ static lw_status run_from_queues(lw_balancer *b, const lw_balanced_call *call, d
 {
     lw_balanced_call one = *call;
     one.kernel_count = 1;
-    one.grain = LW_MIN(call->grain ? call->grain : call->granularity, call->items);
+    const double *rates = b->thread_pool->rates;
     for (size_t k = 0; k < call->kernel_count; k++, one.kernels++) {
-        LW_TRY(run_job(b, one, err));
+        LW_TRY(run_job(b, &one, NULL, err));
         double sum = 0;
         for (size_t i = 0; i < b->count; i++)
-            sum += b->rates[i];
+            sum += rates[i];
         for (size_t i = 0; ratios && i < b->count; i++)
-            ratios[i] = (k ? ratios[i] : 0) + b->rates[i] / sum / (double)call->kernel_count;
+            ratios[i] = (k ? ratios[i] : 0) + rates[i] / sum / (double)call->kernel_count;
     }
     return LW_OK;
 }
 
-static lw_status check_kernel(const lw_balancer *b, const lw_balanced_kernel *kernel, size_t end,
-                              lw_error *err)
+/* It also builds the kernel for an OpenCL worker, so that no time includes that. */
+static lw_status prepare_worker(const lw_balanced_worker *worker, const lw_balanced_call *call,
+                                const lw_balanced_kernel *kernel, lw_error *err)
 {
+    const lw_device *device = worker->connection;
+    if (!device)
+        return lw_body_for(&kernel->body, worker->leaf, &(lw_share_fn *){NULL}, err);
+    const lw_status status =
+        call->opencl_source
+            ? device->opencl->prepare(device, &(lw_opencl_launch){call, kernel, NULL, 0, 0}, err)
+            : lw_fail(err, LW_INVALID, "the call has no OpenCL source");
+    if (status != LW_OK)
+        lw_error_prefix(err, "%s", worker->leaf->about.name);
+    return status;
+}
+
+static lw_status check_kernel(const lw_balancer *b, const lw_balanced_call *call,
+                              const lw_balanced_kernel *kernel, lw_error *err)
+{
+    const size_t end = call->offset + call->items;
     if (!kernel->name)
         return lw_fail(err, LW_INVALID, "it has no name");
     for (size_t i = 0; i < b->count; i++)
-        LW_TRY(lw_body_for(&kernel->body, b->workers[i].leaf, &(lw_share_fn *){NULL}, err));
+        LW_TRY(prepare_worker(&b->workers[i], call, kernel, err));
     for (size_t i = 0; i < kernel->argument_count; i++) {
         const lw_argument *argument = &kernel->arguments[i];
         if (argument->kind > LW_STATE ||
@@ -165,9 +171,10 @@ static lw_status check_call(const lw_balancer *b, const lw_balanced_call *call, 
         return lw_fail(err, LW_INVALID, "%zu items are too few for %zu workers to get %zu each",
                        call->items, b->count, granule);
     for (size_t i = 0; i < call->kernel_count; i++) {
-        if (check_kernel(b, &call->kernels[i], end, err) != LW_OK) {
+        const lw_status status = check_kernel(b, call, &call->kernels[i], err);
+        if (status != LW_OK) {
             lw_error_prefix(err, "kernel %zu", i);
-            return LW_INVALID;
+            return status;
         }
     }
     return LW_OK;

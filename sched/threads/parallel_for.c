@@ -96,9 +96,11 @@ static void run_own_task(void *context, int worker)
 void lw_thread_pool_run_on_each(const lw_thread_pool *thread_pool, lw_task_fn *task, void *context)
 {
     tasks all = {.run = task, .context = context};
-    for (int i = 1; i < thread_pool->team.size; i++)
+    const int first = thread_pool->workers->thread ? 0 : 1;
+    for (int i = first; i < thread_pool->team.size; i++)
         lw_worker_post(thread_pool->workers[i].thread, run_own_task, &all);
-    task(context, 0, 0);
-    for (int i = 1; i < thread_pool->team.size; i++)
+    if (first > 0)
+        task(context, 0, 0);
+    for (int i = first; i < thread_pool->team.size; i++)
         lw_worker_wait(thread_pool->workers[i].thread);
 }

@@ -39,27 +39,45 @@ static void take_fixed_shares(lw_thread_pool *thread_pool, const lw_chunked_job 
     }
 }
 
+static lw_split_kind split_of(const lw_thread_pool *thread_pool, const lw_chunked_job *work)
+{
+    return work->grain    ? LW_SPLIT_DYNAMIC
+           : work->speeds ? LW_SPLIT_ADAPTIVE
+                          : thread_pool->split.kind;
+}
+
+static size_t chunk_start(const lw_chunk_queue *queue, size_t chunk)
+{
+    return queue->grain ? LW_MIN(chunk * queue->grain, queue->units)
+                        : queue->units * chunk / queue->chunks;
+}
+
 static void fill_queue(lw_chunk_queue *queue, size_t first, size_t units, size_t chunk,
                        size_t workers)
 {
     queue->taken = 0;
     queue->first = first;
     queue->units = units;
+    queue->grain = 0;
     queue->chunks = LW_MIN(lw_round_up(lw_ceil_div(units, chunk), workers), units);
 }
 
 static void fill_queues(lw_thread_pool *thread_pool, const lw_chunked_job *work)
 {
     const size_t workers = (size_t)thread_pool->team.size;
-    if (thread_pool->split.kind == LW_SPLIT_DYNAMIC) {
+    if (split_of(thread_pool, work) == LW_SPLIT_DYNAMIC) {
         /* Idle threads wait for the last chunk, so keep chunks small next to the whole. */
         const size_t chunks_each = 8;
-        const size_t grain = lw_ceil_div(work->units, chunks_each * workers);
-        fill_queue(&thread_pool->workers->queue, 0, work->units, LW_MIN(grain, work->largest_chunk),
+        const size_t small =
+            LW_MIN(lw_ceil_div(work->units, chunks_each * workers), work->largest_chunk);
+        fill_queue(&thread_pool->workers->queue, 0, work->units, work->grain ? work->grain : small,
                    1);
+        thread_pool->workers->queue.grain = work->grain;
         return;
     }
-    if (lw_is_fixed_split(&thread_pool->split))
+    if (work->speeds)
+        lw_speeds_share_granules(*work->speeds, work->units, thread_pool->shares);
+    else if (lw_is_fixed_split(&thread_pool->split))
         take_fixed_shares(thread_pool, work);
     else
         lw_speeds_share_by_finish(thread_pool->speeds, work->units, thread_pool->shares);
@@ -84,8 +102,8 @@ static void drain(const sharing_job *s, size_t leaf, int worker)
     lw_thread *member = &s->thread_pool->workers[worker];
     for (size_t i = 0; queue->taken < queue->chunks &&
                        (i = atomic_fetch_add(&queue->taken, 1)) < queue->chunks;) {
-        const size_t first = queue->units * i / queue->chunks;
-        const size_t units = queue->units * (i + 1) / queue->chunks - first;
+        const size_t first = chunk_start(queue, i);
+        const size_t units = chunk_start(queue, i + 1) - first;
         s->work->run_chunk(s->work->context, queue->first + first, units, worker);
         member->units += units;
         member->seconds = lw_now() - s->start;
@@ -101,9 +119,10 @@ static void run_share(void *context, size_t task, int worker)
     const sharing_job *s = context;
     const lw_thread_pool *thread_pool = s->thread_pool;
     const size_t leaf = thread_pool->workers[task].leaf;
-    drain(s, thread_pool->split.kind == LW_SPLIT_DYNAMIC ? 0 : leaf, worker);
-    const bool helps = thread_pool->split.kind == LW_SPLIT_AUTO &&
-                       thread_pool->workers[worker].units > 0 && !s->work->uses_devices;
+    const lw_split_kind split = split_of(thread_pool, s->work);
+    drain(s, split == LW_SPLIT_DYNAMIC ? 0 : leaf, worker);
+    const bool helps =
+        split == LW_SPLIT_AUTO && thread_pool->workers[worker].units > 0 && !s->work->uses_devices;
     for (size_t i = 1; helps && i < thread_pool->leaf_count; i++)
         drain(s, (leaf + i) % thread_pool->leaf_count, worker);
 }
@@ -123,7 +142,9 @@ static void learn_speeds(lw_thread_pool *thread_pool, const lw_chunked_job *work
         thread_pool->rates[i] = units / seconds;
         longest = fmax(longest, seconds);
     }
-    if (thread_pool->split.kind > LW_SPLIT_ADAPTIVE)
+    if (work->speeds)
+        lw_speeds_observe(*work->speeds, thread_pool->rates);
+    if (work->speeds || split_of(thread_pool, work) > LW_SPLIT_ADAPTIVE)
         return;
     lw_speeds_observe_ratios(thread_pool->speeds, thread_pool->rates);
     lw_speeds_share_by_finish(thread_pool->speeds, work->units, thread_pool->shares);
@@ -147,7 +168,7 @@ void lw_thread_pool_run_chunks(lw_thread_pool *thread_pool, const lw_chunked_job
     /* Under the other splits, the user has asked that each leaf runs its own share. */
     const bool may_steal =
         thread_pool->split.kind == LW_SPLIT_AUTO || thread_pool->split.kind == LW_SPLIT_DYNAMIC;
-    if (may_steal && !work->uses_devices)
+    if (may_steal && !work->uses_devices && !thread_pool->options.nodes)
         thread_pool->team.run(&thread_pool->team, (size_t)thread_pool->team.size, run_share, &s);
     else
         lw_thread_pool_run_on_each(thread_pool, run_share, &s);

@@ -12,7 +12,7 @@ static void stop_threads(lw_thread_pool *thread_pool)
 {
     lw_priority_stop(thread_pool->priority);
     thread_pool->priority = NULL;
-    for (int i = 1; thread_pool->workers && i < thread_pool->team.size; i++) {
+    for (int i = 0; thread_pool->workers && i < thread_pool->team.size; i++) {
         lw_worker_stop(thread_pool->workers[i].thread);
         thread_pool->workers[i].thread = NULL;
     }
@@ -22,16 +22,17 @@ static lw_status start_threads(lw_thread_pool *thread_pool, lw_error *err)
 {
     pthread_t threads[LW_MAX_THREADS];
     stop_threads(thread_pool);
-    for (int i = 1; i < thread_pool->team.size; i++) {
+    const int first = thread_pool->options.nodes ? 0 : 1;
+    for (int i = first; i < thread_pool->team.size; i++) {
         lw_thread *member = &thread_pool->workers[i];
         const lw_worker_setup setup = {thread_pool->leaves[member->leaf].name, i,
                                        CPU_COUNT(&member->cpus) > 0 ? &member->cpus : NULL,
                                        thread_pool->spin_seconds};
         LW_TRY(lw_worker_start(setup, &member->thread, err));
-        threads[i - 1] = lw_worker_thread(member->thread);
+        threads[i - first] = lw_worker_thread(member->thread);
     }
     if (thread_pool->options.is_realtime)
-        LW_TRY(lw_priority_start(threads, (size_t)thread_pool->team.size - 1,
+        LW_TRY(lw_priority_start(threads, (size_t)(thread_pool->team.size - first),
                                  &thread_pool->priority, err));
     thread_pool->process = getpid();
     return LW_OK;
@@ -40,6 +41,7 @@ static lw_status start_threads(lw_thread_pool *thread_pool, lw_error *err)
 static lw_status list_leaves(lw_thread_pool *thread_pool, lw_error *err)
 {
     const lw_devices *tree = thread_pool->options.tree;
+    lw_tree_node *const *nodes = thread_pool->options.nodes;
     thread_pool->leaf_count = (size_t)thread_pool->options.threads;
     if (tree)
         LW_TRY(lw_count_leaves(tree->root, &thread_pool->leaf_count, err));
@@ -52,11 +54,14 @@ static lw_status list_leaves(lw_thread_pool *thread_pool, lw_error *err)
     for (size_t i = 0; i < thread_pool->leaf_count; workers += thread_pool->leaves[i++].width) {
         char name[32];
         snprintf(name, sizeof name, "thread%zu", i);
-        node = tree ? lw_next_leaf(tree->root, node) : NULL;
+        node = nodes ? nodes[i] : tree ? lw_next_leaf(tree->root, node) : NULL;
         thread_pool->leaves[i] = (lw_thread_leaf){
-            lw_pool_string(&thread_pool->pool, node ? node->about.name : name), workers,
-            node && !node->device ? (size_t)LW_MAX(CPU_COUNT(&node->cpus), 1) : 1,
-            node ? node->device : NULL, thread_pool->device_count};
+            lw_pool_string(&thread_pool->pool, node ? node->about.name : name),
+            node,
+            workers,
+            node && !nodes && !node->device ? (size_t)LW_MAX(CPU_COUNT(&node->cpus), 1) : 1,
+            node ? node->device : NULL,
+            thread_pool->device_count};
         thread_pool->device_count += thread_pool->leaves[i].device != NULL;
         if (!thread_pool->leaves[i].name)
             return lw_out_of_memory(err);
@@ -91,10 +96,9 @@ static lw_status set_up(lw_thread_pool *thread_pool, lw_error *err)
     LW_TRY(list_leaves(thread_pool, err));
     if (!allocate_lists(thread_pool))
         return lw_out_of_memory(err);
-    const lw_tree_node *node = NULL;
     for (size_t i = 0; i < thread_pool->leaf_count; i++) {
         const lw_thread_leaf *leaf = &thread_pool->leaves[i];
-        node = options->tree ? lw_next_leaf(options->tree->root, node) : NULL;
+        const lw_tree_node *node = leaf->node;
         thread_pool->speeds.list[i].weight = (double)leaf->width;
         for (size_t k = leaf->first_worker; k < leaf->first_worker + leaf->width; k++) {
             thread_pool->workers[k].leaf = i;
@@ -137,12 +141,11 @@ void lw_thread_pool_destroy(lw_thread_pool *thread_pool)
 
 lw_status lw_thread_pool_enter(lw_thread_pool *thread_pool, lw_error *err)
 {
-    if ((thread_pool->team.size > 1 || thread_pool->options.is_realtime) &&
-        thread_pool->process != getpid())
+    if (thread_pool->process != getpid())
         LW_TRY(start_threads(thread_pool, err));
     const cpu_set_t *cpus = &thread_pool->workers->cpus;
     thread_pool->has_moved_caller =
-        CPU_COUNT(cpus) > 0 &&
+        !thread_pool->options.nodes && CPU_COUNT(cpus) > 0 &&
         sched_getaffinity(0, sizeof *cpus, &thread_pool->callers_cpus) == 0 &&
         !CPU_EQUAL(cpus, &thread_pool->callers_cpus) &&
         sched_setaffinity(0, sizeof *cpus, cpus) == 0;

@@ -1,6 +1,6 @@
 /*
- * The thread pool that runs inference. It acts as a team, to split one op, or as a set of leaves,
- * to divide a batch's samples. The calling thread is worker 0.
+ * The thread pool under sessions, balancers and regions. It acts as a team, to split one op, or as
+ * a set of leaves, to divide a batch's samples or a call's items.
  */
 #ifndef LW_SCHED_THREADS_THREAD_POOL_H
 #define LW_SCHED_THREADS_THREAD_POOL_H
@@ -12,6 +12,7 @@
 #include "sched/shares.h"
 #include "sched/speeds.h"
 #include "sched/threads/priority.h"
+#include "sched/threads/worker.h"
 
 #define LW_MAX_THREADS 1024
 
@@ -19,6 +20,11 @@ typedef struct lw_thread_pool_options {
     /* With a tree, threads are pinned to its leaves. NULL: `threads` unpinned leaves. */
     const lw_devices *tree;
     int threads;
+    /*
+     * In place of the tree: the leaf of each thread. Such a pool is no team, and its caller only
+     * waits. In any other, the caller is worker 0.
+     */
+    lw_tree_node *const *nodes;
     cpu_set_t cpus;    /* without a tree: the affinity of all threads; empty for any CPU */
     const char *split; /* NULL: auto */
     uint64_t seed;
@@ -29,6 +35,7 @@ typedef struct lw_thread_pool_options {
 typedef struct lw_chunk_queue {
     _Alignas(LW_CACHE_LINE) atomic_size_t taken;
     size_t first, units, chunks;
+    size_t grain; /* the units in each chunk but the last; 0 for even chunks */
 } lw_chunk_queue;
 
 typedef struct lw_thread {
@@ -44,6 +51,7 @@ typedef struct lw_thread {
 
 typedef struct lw_thread_leaf {
     const char *name;
+    const lw_tree_node *node; /* NULL without a tree */
     size_t first_worker, width;
     const lw_device *device; /* NULL unless the leaf is one thread that drives a GPU */
     size_t device_place;     /* its index among the leaves that have a device */
@@ -128,6 +136,9 @@ typedef struct lw_chunked_job {
     void (*run_chunk)(void *context, size_t first, size_t units, int worker);
     void *context;
     bool uses_devices; /* a GPU leaf runs its share as one chunk, and nobody steals */
+    /* libGPGPU's two ways, in place of the pool's split. At most one is set. */
+    const lw_speeds *speeds; /* each leaf gets a share by these, of a unit at least; they learn */
+    size_t grain;            /* all leaves take so many units at a time from one queue */
 } lw_chunked_job;
 
 /* Runs every unit once, on all leaves in parallel. */

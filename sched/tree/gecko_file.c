@@ -100,6 +100,7 @@ static lw_status take_kind(record *r, lw_location_kind *out)
     } kinds[] = {{"x32", LW_CPU},
                  {"x64", LW_CPU},
                  {"NVIDIA", LW_GPU},
+                 {"OpenCL", LW_ACCELERATOR},
                  {"Unified_Memory", LW_UNIFIED_MEMORY},
                  {"Permanent_Storage", LW_STORAGE}};
     const char *name = NULL;
@@ -108,7 +109,7 @@ static lw_status take_kind(record *r, lw_location_kind *out)
     for (size_t i = 0; i < LW_COUNT(kinds); i++) {
         *out = kinds[i].kind;
         if (strcasecmp(name, kinds[i].name) == 0)
-            return LW_OK;
+            return *out == LW_ACCELERATOR ? lw_tree_add_opencl(r->tree, r->err) : LW_OK;
     }
     lw_error_set(r->err, "'%s' is not among the kinds:", name);
     for (size_t i = 0; i < LW_COUNT(kinds); i++)
@@ -195,7 +196,8 @@ static lw_status move_child(record *r, const char *name, lw_tree_node *parent, b
     return lw_tree_attach(child, attaches ? parent : NULL, r->err);
 }
 
-/* If NAME[0] does not exist, NAME may be the GPUs of a machine without any: expand to nothing. */
+/* If NAME[0] does not exist, NAME may be the devices of a machine without any: expand to nothing.
+ */
 static name_range range_of_name(const lw_devices *tree, const char *name, name_range given)
 {
     lw_tree_node *first = NULL;
@@ -203,11 +205,10 @@ static name_range range_of_name(const lw_devices *tree, const char *name, name_r
         return given;
     if (lw_tree_find(tree, nth_name(name, (name_range){0, 1}, 0).message, &first, NULL) == LW_OK)
         return range_of_kind(tree, first->about.kind, given);
-    bool knows_gpus = false;
-    for (size_t i = 0; i < tree->type_count; i++)
-        knows_gpus |= tree->types[i].kind == LW_GPU;
-    const bool is_absent =
-        knows_gpus && given.start == 0 && range_of_kind(tree, LW_GPU, given).count == 0;
+    bool is_absent = false;
+    for (const lw_location *type = tree->types; type < tree->types + tree->type_count; type++)
+        is_absent |= (type->kind == LW_GPU || type->kind == LW_ACCELERATOR) && given.start == 0 &&
+                     range_of_kind(tree, type->kind, given).count == 0;
     return is_absent ? (name_range){0, 0} : given;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/options.h"
 #include "base/random.h"
-#include "sched/shares.h"
+#include "sched/threads/thread_pool.h"
 #include "sched/tree/variables.h"
 
 typedef struct lw_running_region {
@@ -32,11 +32,21 @@ lw_status lw_body_for(const lw_body *body, const lw_tree_node *leaf, lw_share_fn
                           leaf->about.name);
 }
 
-lw_status lw_start_leaf_worker(const lw_tree_node *leaf, int number, lw_worker **out, lw_error *err)
+/* It has a thread for each leaf that computes. */
+static lw_status enter_thread_pool(lw_devices *tree, lw_error *err)
 {
-    return lw_worker_start(
-        (lw_worker_setup){leaf->about.name, number, leaf->device ? NULL : &leaf->cpus, 0}, out,
-        err);
+    if (tree->thread_pool)
+        return lw_thread_pool_enter(tree->thread_pool, err);
+    lw_tree_node **leaves = lw_pool_alloc(&tree->pool, tree->node_count, sizeof(lw_tree_node *));
+    if (!leaves)
+        return lw_out_of_memory(err);
+    size_t count = 0;
+    for (lw_tree_node *leaf = NULL; (leaf = lw_next_leaf(tree->root, leaf));)
+        if (lw_computes(leaf->about.kind))
+            leaves[leaf->thread = count++] = leaf;
+    const lw_thread_pool_options options = {
+        .threads = (int)count, .nodes = leaves, .never_spins = true};
+    return lw_thread_pool_create(options, &tree->thread_pool, err);
 }
 
 static void end_region(running_region *r)
@@ -144,8 +154,6 @@ static lw_status assign_shares(running_region *r, uint64_t count, size_t free_le
         first += step > 0 ? r->counts[i] : -r->counts[i];
         if (r->counts[i] > 0 || r->split.kind == LW_SPLIT_ANY)
             LW_TRY(lw_body_for(&r->request.body, leaf, &(lw_share_fn *){NULL}, err));
-        if (r->counts[i] > 0 && !leaf->worker)
-            LW_TRY(lw_start_leaf_worker(leaf, 0, &leaf->worker, err));
     }
     return LW_OK;
 }
@@ -182,6 +190,7 @@ static lw_status start(running_region *r, lw_error *err)
     LW_TRY(lw_split_check(&r->split, count, err));
     LW_TRY(await_leaves(r, &free_leaves, err));
     LW_TRY(assign_shares(r, count, free_leaves, err));
+    LW_TRY(enter_thread_pool(r->tree, err));
     for (; r->entered < request->variable_count; r->entered++) {
         LW_TRY(lw_variable_enter(request->variables[r->entered], r->target, err));
         r->data[r->entered] = request->variables[r->entered]->storage.data;
@@ -193,7 +202,7 @@ static lw_status start(running_region *r, lw_error *err)
         leaf->is_working = true;
         leaf->region = r;
         r->unfinished++;
-        lw_worker_post(leaf->worker, run_share, share);
+        lw_worker_post(r->tree->thread_pool->workers[leaf->thread].thread, run_share, share);
     }
     return LW_OK;
 }

@@ -14,7 +14,4 @@ static inline bool lw_is_free(const lw_tree_node *leaf)
 lw_status lw_body_for(const lw_body *body, const lw_tree_node *leaf, lw_share_fn **out,
                       lw_error *err);
 
-lw_status lw_start_leaf_worker(const lw_tree_node *leaf, int number, lw_worker **out,
-                               lw_error *err);
-
 #endif

@@ -219,7 +219,9 @@ lw_status lw_tree_assign_cpus(lw_devices *tree, lw_error *err)
     size_t waiting = 0;
     bool any_is_sized = false;
     for (lw_tree_node *leaf = NULL; (leaf = lw_next_leaf(tree->root, leaf));) {
-        leaf->device = nth_device(tree->hardware, leaf->about.kind, seen[leaf->about.kind]++);
+        leaf->device = leaf->sub_device
+                           ? leaf->sub_device
+                           : nth_device(tree->hardware, leaf->about.kind, seen[leaf->about.kind]++);
         leaf->about.device = leaf->device ? leaf->device->number : -1;
         waiting += needs_cpus(leaf);
         any_is_sized |= needs_cpus(leaf) && is_sized(leaf);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "sched/threads/thread_pool.h"
 #include "sched/tree/variables.h"
 
 lw_status lw_tree_find_type(const lw_devices *tree, const char *name, const lw_location **out,
@@ -124,14 +125,18 @@ static lw_status build(lw_devices *tree, const char *path, lw_error *err)
 {
     const char *policy = lw_environment("GECKO_POLICY");
     path = path ? path : lw_environment("GECKO_CONFIG_FILE");
-    const bool discovers = !path || strcmp(path, "auto") == 0;
+    const bool discovers_opencl = path && strcmp(path, "auto+opencl") == 0;
+    const bool discovers = !path || discovers_opencl || strcmp(path, "auto") == 0;
     tree->source = lw_pool_string(&tree->pool, discovers ? "this machine" : path);
     tree->runtime_policy = lw_pool_string(&tree->pool, policy ? policy : "");
     if (!tree->source || !tree->runtime_policy)
         return lw_out_of_memory(err);
     LW_TRY(lw_tree_add_type(tree, (lw_location){.type = "virtual"}, err));
     LW_TRY(lw_tree_load_topology(tree, err));
+    if (discovers_opencl)
+        LW_TRY(lw_tree_add_opencl(tree, err));
     LW_TRY(discovers ? lw_tree_discover(tree, err) : lw_tree_read(tree, path, err));
+    LW_TRY(lw_tree_partition_opencl(tree, err));
     return lw_tree_assign_cpus(tree, err);
 }
 
@@ -155,10 +160,10 @@ void lw_devices_close(lw_devices *devices)
 {
     if (!devices)
         return;
-    for (size_t i = 0; i < devices->node_count; i++)
-        lw_worker_stop(devices->nodes[i]->worker);
+    lw_thread_pool_destroy(devices->thread_pool);
     while (devices->variables)
         lw_variable_destroy(devices->variables);
+    lw_tree_close_opencl(devices);
     lw_tree_close_topology(devices);
     pthread_cond_destroy(&devices->changed);
     pthread_mutex_destroy(&devices->lock);
@@ -193,10 +198,8 @@ static lw_status place(lw_devices *tree, const char *name, const char *type, con
     while (tree->root->about.parent)
         tree->root = lw_node_of(tree->root->about.parent);
     /* The CPUs are about to be reassigned, so stop the threads that are pinned to the old ones. */
-    for (size_t i = 0; i < tree->node_count; i++) {
-        lw_worker_stop(tree->nodes[i]->worker);
-        tree->nodes[i]->worker = NULL;
-    }
+    lw_thread_pool_destroy(tree->thread_pool);
+    tree->thread_pool = NULL;
     return lw_tree_assign_cpus(tree, err);
 }
 

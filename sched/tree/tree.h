@@ -3,22 +3,23 @@
 #define LW_SCHED_TREE_TREE_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 
 #include "base/device.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "sched/threads/worker.h"
 
 typedef struct lw_tree_node {
     lw_location about; /* first, so that lw_node_of() can cast */
     cpu_set_t cpus;
     bool is_discovered; /* its CPUs come from hwloc, and are never reassigned */
     const lw_device *device;
+    const lw_device *sub_device; /* its own part of an OpenCL device; may be NULL */
 
     /* Under the tree's lock. */
     bool is_acquired, is_working;
-    lw_worker *worker; /* started when it is first needed */
+    size_t thread; /* its index in the tree's thread pool */
     struct lw_running_region *region;
 } lw_tree_node;
 
@@ -36,6 +37,7 @@ struct lw_devices {
     char *runtime_policy;
     uint64_t random;
     struct lw_variable *variables;
+    struct lw_thread_pool *thread_pool; /* for regions; started when it is first needed */
     pthread_mutex_t lock;
     pthread_cond_t changed;
 };
@@ -87,6 +89,15 @@ lw_status lw_tree_assign_cpus(lw_devices *tree, lw_error *err);
 void *lw_tree_acquire_near(const lw_devices *tree, const lw_tree_node *leaf, size_t bytes);
 void lw_tree_release_near(const lw_devices *tree, void *block, size_t bytes);
 void lw_tree_close_topology(lw_devices *tree);
+
+/* opencl_leaves.c */
+
+/* Adds the machine's OpenCL devices to the hardware, once, and if that allows it. */
+lw_status lw_tree_add_opencl(lw_devices *tree, lw_error *err);
+
+/* Gives a sub-device to each OpenCL leaf that declares its cores. */
+lw_status lw_tree_partition_opencl(lw_devices *tree, lw_error *err);
+void lw_tree_close_opencl(lw_devices *tree);
 
 /* gecko_file.c */
 lw_status lw_tree_read(lw_devices *tree, const char *path, lw_error *err);

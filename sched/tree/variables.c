@@ -32,6 +32,12 @@ static lw_status map_file(const lw_variable *v, lw_storage *storage, lw_error *e
     return status;
 }
 
+/* A region hands out pointers, which OpenCL's buffers lack. So they stay on the host. */
+static const lw_device *memory_of(const lw_tree_node *leaf)
+{
+    return leaf->device && !leaf->device->opencl ? leaf->device : NULL;
+}
+
 static lw_status acquire(const lw_variable *v, lw_tree_node *location, lw_storage *out,
                          lw_error *err)
 {
@@ -40,7 +46,7 @@ static lw_status acquire(const lw_variable *v, lw_tree_node *location, lw_storag
         return map_file(v, out, err);
     const bool is_leaf = !location->about.first_child;
     for (const lw_tree_node *leaf = NULL; !out->device && (leaf = lw_next_leaf(location, leaf));)
-        out->device = leaf->device;
+        out->device = memory_of(leaf);
     out->kind = out->device                        ? LW_ON_DEVICE
                 : is_leaf && *location->about.cpus ? LW_NEAR_CPUS
                                                    : LW_HEAP;
@@ -70,11 +76,11 @@ static lw_status copy(const lw_storage *to, size_t to_offset, const lw_storage *
                       size_t from_offset, size_t bytes, lw_error *err)
 {
     const lw_device *device = to->device ? to->device : from->device;
-    char *target = (char *)to->data + to_offset;
-    const char *source = (const char *)from->data + from_offset;
+    const lw_address target = {to->data, to_offset, !to->device};
+    const lw_address source = {from->data, from_offset, !from->device};
     if (device)
         return device->copy(device, target, source, bytes, err);
-    memmove(target, source, bytes);
+    memmove(lw_pointer_to(target), lw_pointer_to(source), bytes);
     return LW_OK;
 }
 
@@ -134,7 +140,7 @@ static lw_status place_variable(lw_variable *v, const lw_variable_options *optio
         return lw_out_of_memory(err);
     if (lw_tree_find(v->tree, where, &location, err) == LW_OK) {
         v->storage = options->data
-                         ? (lw_storage){LW_BORROWED, options->data, location, location->device}
+                         ? (lw_storage){LW_BORROWED, options->data, location, memory_of(location)}
                          : v->storage;
         return move_to(v, location, err);
     }

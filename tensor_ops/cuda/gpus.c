@@ -46,11 +46,13 @@ static void *acquire(const lw_device *self, size_t bytes, bool unified)
 }
 
 /* Each thread has a stream of its own, so one worker's copies overlap another's kernels. */
-static lw_status copy(const lw_device *self, void *to, const void *from, size_t bytes,
+static lw_status copy(const lw_device *self, lw_address to, lw_address from, size_t bytes,
                       lw_error *err)
 {
     TRY_CUDA(cudaSetDevice(self->number), err);
-    TRY_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), err);
+    TRY_CUDA(cudaMemcpyAsync(lw_pointer_to(to), lw_pointer_to(from), bytes, cudaMemcpyDefault,
+                             cudaStreamPerThread),
+             err);
     TRY_CUDA(cudaStreamSynchronize(cudaStreamPerThread), err);
     return LW_OK;
 }
@@ -61,7 +63,7 @@ static lw_status describe(int number, cuda_gpu *gpu, lw_error *err)
     TRY_CUDA(cudaGetDeviceProperties(&about, number), err);
     *gpu = (cuda_gpu){
         .base = {.device = {gpu->name, LW_GPU, number, (double)about.totalGlobalMem,
-                            about.integrated != 0, select_gpu, acquire, release, copy},
+                            about.integrated != 0, select_gpu, acquire, release, copy, NULL},
                  .backend = lw_cuda_backend,
                  .description = gpu->description.message,
                  .open = lw_cuda_open,

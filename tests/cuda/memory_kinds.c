@@ -94,7 +94,7 @@ static void several_workers_share_a_gpu(void **state)
                                          {LW_SLICED_OUTPUT, counting(), PAIR * sizeof(int32_t), 0}};
         const lw_balanced_kernel kernel = {
             "swap", {swap_pairs, swap_pairs, NULL}, NULL, arguments, 2};
-        const lw_balanced_call call = {sizeof call, &kernel, 1, 0, ITEMS, 4, dynamic, 120};
+        const lw_balanced_call call = {sizeof call, &kernel, 1, 0, ITEMS, 4, dynamic, .grain = 120};
         assert_ok(lw_balancer_run(balancer, &call, NULL, &last_error));
         assert_swapped(arguments[1].data);
     }

@@ -10,23 +10,22 @@ static void shares_follow_the_measured_rates(void **state)
 {
     (void)state;
     static const double rates[][2] = {{1, 3}, {1, 3}, {1, 2}, {4, 1}, {1, 1}};
-    static const uint64_t expected[][2] = {
-        {512, 512}, {256, 768}, {256, 768}, {320, 704}, {688, 336}};
+    static const uint64_t expected[][2] = {{32, 32}, {16, 48}, {16, 48}, {20, 44}, {43, 21}};
     lw_pool pool = {0};
     lw_speeds speeds;
     uint64_t shares[3];
     assert_true(lw_speeds_start(&speeds, &pool, 2));
     for (size_t call = 0; call < LW_COUNT(rates); call++) {
-        lw_speeds_share_granules(speeds, 1024, 16, shares);
+        lw_speeds_share_granules(speeds, 64, shares);
         assert_memory_equal(shares, expected[call], sizeof expected[call]);
         lw_speeds_observe(speeds, rates[call]);
     }
     assert_true(lw_speeds_start(&speeds, &pool, 3));
-    lw_speeds_share_granules(speeds, 640, 64, shares);
-    assert_memory_equal(shares, ((uint64_t[]){256, 192, 192}), sizeof shares);
+    lw_speeds_share_granules(speeds, 10, shares);
+    assert_memory_equal(shares, ((uint64_t[]){4, 3, 3}), sizeof shares);
     lw_speeds_observe(speeds, (double[]){1, 1, 100});
-    lw_speeds_share_granules(speeds, 640, 64, shares);
-    assert_memory_equal(shares, ((uint64_t[]){64, 64, 512}), sizeof shares);
+    lw_speeds_share_granules(speeds, 10, shares);
+    assert_memory_equal(shares, ((uint64_t[]){1, 1, 8}), sizeof shares);
     lw_pool_release(&pool);
 }
 
@@ -123,7 +122,8 @@ static void a_chain_does_each_item_once_on_any_devices(void **state)
             kernels[k] =
                 (lw_balanced_kernel){"scale", {scale, scale, scale}, counted, arguments[k], 5};
         }
-        const lw_balanced_call call = {sizeof call, kernels, 2, OFFSET, ITEMS, 4, variant >= 2, 16};
+        const lw_balanced_call call = {sizeof call, kernels,      2,  OFFSET, ITEMS,
+                                       4,           variant >= 2, 16, NULL,   NULL};
         for (int pass = 1; pass <= 4; pass++) {
             double ratios[7];
             table[0] = pass / 4;
@@ -159,7 +159,7 @@ static void calls_that_cannot_be_shared_are_refused(void **state)
     assert_ok(lw_balancer_create(tree, NULL, &balancer, &last_error));
     lw_balanced_kernel kernel = {
         "k", {scale, NULL, NULL}, NULL, &(lw_argument){LW_WHOLE_OUTPUT, &kernel, 8, 0}, 1};
-    lw_balanced_call call = {sizeof call, &kernel, 1, 0, 10, 4, false, 0};
+    lw_balanced_call call = {sizeof call, &kernel, 1, 0, 10, 4, false, 0, NULL, NULL};
     assert_refused(lw_balancer_run(balancer, &call, NULL, &last_error), LW_INVALID, "must divide");
     call.items = 8;
     assert_refused(lw_balancer_run(balancer, &call, NULL, &last_error), LW_INVALID, "too few");

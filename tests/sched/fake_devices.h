@@ -31,20 +31,20 @@ static void release_fake(const lw_device *self, void *block)
     free(block);
 }
 
-static lw_status copy_fake(const lw_device *self, void *to, const void *from, size_t bytes,
+static lw_status copy_fake(const lw_device *self, lw_address to, lw_address from, size_t bytes,
                            lw_error *err)
 {
     (void)self;
     (void)err;
     copied_bytes += bytes;
-    memmove(to, from, bytes);
+    memmove(lw_pointer_to(to), lw_pointer_to(from), bytes);
     return LW_OK;
 }
 
 #define FAKE(name, kind, number, shares_ram)                                              \
     {                                                                                     \
         name, kind, number, 1 << 30, shares_ram, select_fake, acquire_fake, release_fake, \
-            copy_fake                                                                     \
+            copy_fake, NULL                                                               \
     }
 
 static const lw_device fakes[] = {FAKE("card", LW_GPU, 0, false),
@@ -58,7 +58,7 @@ static inline lw_devices *open_tree(const char *path, const char *cpus, size_t d
     lw_devices *tree = NULL;
     if (cpus)
         setenv("HWLOC_SYNTHETIC", cpus, 1);
-    assert_ok(lw_tree_open(path, (lw_device_list){fake_list, devices}, &tree, &last_error));
+    assert_ok(lw_tree_open(path, (lw_device_list){fake_list, devices, false}, &tree, &last_error));
     unsetenv("HWLOC_SYNTHETIC");
     return tree;
 }

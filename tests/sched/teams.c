@@ -90,8 +90,8 @@ static void whoever_runs_takes_the_work(void **state)
         alarm(60);
         atomic_size_t units = 0;
         lw_thread_pool_start_batch(thread_pool, TASKS);
-        lw_thread_pool_run_chunks(thread_pool,
-                                  &(lw_chunked_job){TASKS, 8, false, run_nothing, &units, false});
+        lw_thread_pool_run_chunks(
+            thread_pool, &(lw_chunked_job){TASKS, 8, false, run_nothing, .context = &units});
         _exit(units != TASKS || !runs_each_task_once(&thread_pool->team));
     }
     int status = -1;

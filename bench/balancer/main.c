@@ -1,0 +1,57 @@
+/*
+ * Times the example's filter on each of two leaves alone, and on both, in turn. Each line has the
+ * three times in seconds, and the first leaf's share.
+ *
+ *     balancer-benchmark DEVICES.txt
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "examples/denoise.h"
+
+enum { ROUNDS = 15, FRAMES = 8 };
+
+static uint8_t noisy[FRAME_BYTES], clean[3][FRAME_BYTES];
+static lw_error err;
+
+static void check(lw_status status)
+{
+    if (status == LW_OK)
+        return;
+    fprintf(stderr, "%s\n", err.message);
+    exit(EXIT_FAILURE);
+}
+
+int main(int argc, char **argv)
+{
+    lw_devices *devices = NULL;
+    lw_balancer *balancers[3];
+    uint64_t state = 0;
+    check(lw_devices_open(argc > 1 ? argv[1] : "auto+opencl", &devices, &err));
+    for (int i = 0; i < 3; i++) {
+        lw_balancer_options options = LW_BALANCER_OPTIONS_INIT;
+        options.index = i < 2 ? i : -1;
+        options.max_workers = 2;
+        check(lw_balancer_create(devices, &options, &balancers[i], &err));
+    }
+    for (size_t at = 0; at < FRAME_BYTES; at++)
+        noisy[at] = (uint8_t)(at % ROW_BYTES / 10 + lw_random_bits(&state) % 32);
+    for (int round = 0; round < ROUNDS; round++) {
+        double shares[2] = {0};
+        for (int i = 0; i < 3; i++) {
+            const double start = lw_time();
+            for (int frame = 0; frame < FRAMES; frame++)
+                check(denoise(balancers[i], noisy, state++, clean[i], shares, &err));
+            printf("%g ", (lw_time() - start) / FRAMES);
+        }
+        printf("%g\n", shares[0]);
+    }
+    bool agree = true; /* to rounding */
+    for (size_t at = 0; at < FRAME_BYTES; at++)
+        agree &= abs(clean[2][at] - denoised(ROW_BYTES, HEIGHT, noisy, (int)at)) <= 1;
+    for (int i = 0; i < 3; i++)
+        lw_balancer_destroy(balancers[i]);
+    lw_devices_close(devices);
+    return agree ? EXIT_SUCCESS : EXIT_FAILURE;
+}
