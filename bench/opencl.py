@@ -13,23 +13,25 @@ SUB_DEVICES = Path(__file__).parent.parent / "configs/devices/opencl.txt"
 SPINNER = "import os\nos.sched_setaffinity(0, {1})\nwhile True: pass"
 
 
-def row(title: str, program: Path, tree: Path, **variables: str) -> list[str]:
+def row(title: str, program: Path, tree: Path) -> list[str]:
+    variables = {"POCL_AFFINITY": "1"}  # pins each compute unit
     output = subprocess.check_output([program, tree], env=os.environ | variables, text=True)
-    first, second, both, share = np.loadtxt(output.splitlines()[1:]).T
-    times = [f"{1e3 * np.median(seconds):.1f}" for seconds in (first, second, both)]
-    of_ideal = np.median(1 / both / (1 / first + 1 / second))
-    return [title, *times, f"{100 * np.median(share):.0f}%", f"**{100 * of_ideal:.0f}%**"]
+    first, second, *both = np.loadtxt(output.splitlines()[1:]).T
+    alone = [f"{1e3 * np.median(seconds):.1f}" for seconds in (first, second)]
+    ideal = 1 / (1 / first + 1 / second)
+    return [title, *alone, *(f"{100 * np.median(ideal / seconds):.0f}%" for seconds in both)]
 
 
 def print_balancer(build: Path, cache: Path) -> None:
     program, mixed = build / "bench/balancer/balancer-benchmark", cache / "mixed.txt"
-    mixed.write_text(SUB_DEVICES.read_text().replace(",second", ""))
+    # The first sub-device is left idle, since its thread is pinned to the CPU leaf's core.
+    mixed.write_text(SUB_DEVICES.read_text().replace("host,first,", "host,"))
     rows = [row("A sub-device, and a core", program, mixed)]
     with subprocess.Popen([sys.executable, "-c", SPINNER]) as rival:
         try:
             title = "Two sub-devices, the second beside a rival"
-            rows.append(row(title, program, SUB_DEVICES, POCL_AFFINITY="1"))
+            rows.append(row(title, program, SUB_DEVICES))
         finally:
             rival.kill()
-    header = ("Workers", "First alone", "Second alone", "Both", "The first's share", "Of the ideal")
-    print_table("A frame filter, in ms", header, rows)
+    header = ("Workers", "The first alone, ms", "The second", "By shares", "`dynamic`")
+    print_table("A frame filter, against the ideal", header, rows)

@@ -147,7 +147,7 @@ def limit_row(leeway: Path, workloads: Workloads, model: str) -> list[str]:
     for seed, (count, limit) in enumerate(cases):
         chosen = np.random.default_rng(seed).permutation(len(known.labels))[:count]
         images = replace(known, pixels=known.pixels[chosen], labels=known.labels[chosen])
-        flags = f"--seed={seed}", "--time-limit=20s"
+        flags = f"--seed={seed}", "--time-limit=12s"
         best = tune(leeway, workloads, Job(model, 64, limit), images, config, *flags).points[-1]
         loss = loss_of(LeewayEngine(replace(exact, config=str(config))).under(best.name))
         exceeded += loss > limit

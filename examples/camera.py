@@ -3,6 +3,8 @@
 The frames are generated, from the demo's images. With OpenCV, take `capture.read()` in their place.
 """
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 

@@ -20,7 +20,7 @@ static lw_status run_frames(lw_balancer *balancer, lw_session *session, lw_reque
     for (size_t number = 0; fread(noisy, sizeof noisy, 1, stdin) == 1; number++) {
         double shares[MOST_WORKERS];
         const double start = lw_time();
-        lw_status status = denoise(balancer, noisy, number, clean, shares, err);
+        lw_status status = denoise(balancer, false, noisy, number, clean, shares, err);
         const double ms = 1e3 * (lw_time() - start);
         if (status != LW_OK || (status = lw_session_serve(session, request, err)) != LW_OK)
             return status;

@@ -48,9 +48,12 @@ static void denoise_on_cpu(const lw_share *share)
         out[at] = denoised(pitch, rows, share->data[2], (int)at);
 }
 
-/* Each worker gets whole rows. `number` tells the balancer that `noisy` holds a new frame. */
-static lw_status denoise(lw_balancer *balancer, void *noisy, uint64_t number, void *clean,
-                         double *shares, lw_error *err)
+/*
+ * Workers get shares of the rows by their speeds, or if `dynamic`, take eight rows at a time.
+ * `number` tells the balancer that `noisy` holds a new frame.
+ */
+static lw_status denoise(lw_balancer *balancer, bool dynamic, void *noisy, uint64_t number,
+                         void *clean, double *shares, lw_error *err)
 {
     const lw_argument arguments[] = {{LW_SCALAR, &(int){ROW_BYTES}, sizeof(int), 0},
                                      {LW_SCALAR, &(int){HEIGHT}, sizeof(int), 0},
@@ -61,6 +64,8 @@ static lw_status denoise(lw_balancer *balancer, void *noisy, uint64_t number, vo
     call.kernel_count = 1;
     call.items = FRAME_BYTES;
     call.granularity = ROW_BYTES;
+    call.dynamic = dynamic;
+    call.grain = (size_t)8 * ROW_BYTES;
     call.opencl_source = opencl_source;
     return lw_balancer_run(balancer, &call, shares, err);
 }

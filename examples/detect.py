@@ -6,6 +6,8 @@ INPUT is whatever ffmpeg reads, such as a video file or /dev/video0, and OUTPUT 
 needs Pillow and ffmpeg.
 """
 
+from __future__ import annotations
+
 import subprocess
 import sys
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 /*
- * Times the example's filter on each of two leaves alone, and on both, in turn. Each line has the
- * three times in seconds, and the first leaf's share.
+ * Times the example's filter on each of two leaves alone, on both by shares, and on both from a
+ * queue, in turn. Each line has the four times in seconds.
  *
  *     balancer-benchmark DEVICES.txt
  */
@@ -12,7 +12,7 @@
 
 enum { ROUNDS = 15, FRAMES = 8 };
 
-static uint8_t noisy[FRAME_BYTES], clean[3][FRAME_BYTES];
+static uint8_t noisy[FRAME_BYTES], clean[4][FRAME_BYTES];
 static lw_error err;
 
 static void check(lw_status status)
@@ -38,18 +38,19 @@ int main(int argc, char **argv)
     for (size_t at = 0; at < FRAME_BYTES; at++)
         noisy[at] = (uint8_t)(at % ROW_BYTES / 10 + lw_random_bits(&state) % 32);
     for (int round = 0; round < ROUNDS; round++) {
-        double shares[2] = {0};
-        for (int i = 0; i < 3; i++) {
+        for (int i = 0; i < 4; i++) {
             const double start = lw_time();
             for (int frame = 0; frame < FRAMES; frame++)
-                check(denoise(balancers[i], noisy, state++, clean[i], shares, &err));
+                check(denoise(balancers[i < 2 ? i : 2], i == 3, noisy, state++, clean[i], NULL,
+                              &err));
             printf("%g ", (lw_time() - start) / FRAMES);
         }
-        printf("%g\n", shares[0]);
+        putchar('\n');
     }
     bool agree = true; /* to rounding */
     for (size_t at = 0; at < FRAME_BYTES; at++)
-        agree &= abs(clean[2][at] - denoised(ROW_BYTES, HEIGHT, noisy, (int)at)) <= 1;
+        for (int i = 0; i < 4; i++)
+            agree &= abs(clean[i][at] - denoised(ROW_BYTES, HEIGHT, noisy, (int)at)) <= 1;
     for (int i = 0; i < 3; i++)
         lw_balancer_destroy(balancers[i]);
     lw_devices_close(devices);

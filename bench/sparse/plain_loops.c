@@ -1,4 +1,4 @@
-/* The loops that a user would write, against which the sparse kernels are timed. */
+/* Indexed loops, vectorised as Spatter's are, against which the sparse kernels are timed. */
 #include <stddef.h>
 
 typedef void plain_loop(const double *from, double *to, const size_t *pattern, size_t length,
@@ -8,15 +8,23 @@ __attribute__((visibility("default"))) plain_loop plain_gather, plain_scatter;
 void plain_gather(const double *from, double *to, const size_t *pattern, size_t length,
                   size_t delta, size_t count, size_t wrap)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        const double *sparse = from + delta * i;
+        double *dense = to + length * (i % wrap);
+#pragma omp simd
         for (size_t j = 0; j < length; j++)
-            to[j + length * (i % wrap)] = from[pattern[j] + delta * i];
+            dense[j] = sparse[pattern[j]];
+    }
 }
 
 void plain_scatter(const double *from, double *to, const size_t *pattern, size_t length,
                    size_t delta, size_t count, size_t wrap)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        const double *dense = from + length * (i % wrap);
+        double *sparse = to + delta * i;
+#pragma omp simd
         for (size_t j = 0; j < length; j++)
-            to[pattern[j] + delta * i] = from[j + length * (i % wrap)];
+            sparse[pattern[j]] = dense[j];
+    }
 }

@@ -86,8 +86,9 @@ lw_estimate lw_estimate_mean(lw_evaluated_output *o, lw_sample_range range)
         return bounded(mean, mean, 0, 1);
     const double half = student_95(n) * sqrt(fmax(s.squares / n - mean * mean, 0) / (n - 1));
     double largest = 0;
+    /* With fmax(), gcc 12 for ARM crashes in this loop. */
     for (size_t i = range.first; i < range.first + range.count; i++)
-        largest = fmax(largest, o->scores[i].loss - mean);
+        largest = LW_MAX(o->scores[i].loss - mean, largest);
     return bounded(mean, mean, mean - half, mean + half + largest / n);
 }
 
