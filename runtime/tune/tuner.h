@@ -87,7 +87,7 @@ typedef struct lw_tuner {
 
     /*
      * The network with every harmless precision. Options are compared with it, since they will run
-     * in those precisions: filter sampling beats Winograd only in int8. Trials are timed against it
+     * in those precisions, which decide whether Winograd is used. Trials are timed against it
      * too, since other load changes the ratio of integer speed to float speed.
      */
     lw_variant_plan base;
