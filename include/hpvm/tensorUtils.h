@@ -53,9 +53,9 @@ HPVM_API float computeTop5Accuracy(uint8_t *labels, int count, void *result,
 );
 
 /*
- * The percent of images whose PSNR is below a threshold: the first number in psnr.txt, or without
- * that file, the argument. Writes each PSNR to img_psnr.txt, and calls dumpAvgPSNR(),
- * dumpPSNRStd(), and dumpFinalAccuracy() with the percent of other images.
+ * The percent of images whose PSNR is below the threshold. If psnr.txt holds just one number, that
+ * is the threshold. Writes each PSNR to img_psnr.txt, and calls dumpAvgPSNR(), dumpPSNRStd(), and
+ * dumpFinalAccuracy() with the percent of other images. An exact image has an infinite PSNR.
  */
 HPVM_API float computePSNRViolation(void *gold, void *result, float threshold);
 HPVM_API float readPSNRFromFile(const char *path);

@@ -23,7 +23,11 @@ void *addPromiseError(void *x, int swing)
 
 static void *quantised_copy(void *tensor, float low, float high)
 {
-    return tensor ? quantizeTensorPromise(leeway_tensorClone(tensor), low, high) : NULL;
+    if (!tensor)
+        return NULL;
+    Tensor *copy = quantizeTensorPromise(leeway_tensorClone(tensor), low, high);
+    copy->dims.num_dims = LW_MIN(((Tensor *)tensor)->dims.num_dims, 4); /* a clone has four */
+    return copy;
 }
 
 /* `layer` has copies of the operands, which it frees. */

@@ -96,10 +96,26 @@ float readPSNRFromFile(const char *path)
     return (float)psnr;
 }
 
+/* HPVM's tuner leaves its threshold in psnr.txt, but the image hook keeps a log of that name. */
+static float choose_threshold(float given)
+{
+    lw_text text;
+    double number = 0;
+    if (lw_text_open(&text, "psnr.txt", NULL) != LW_OK)
+        return given;
+    const bool is_threshold = lw_text_next_line(&text) &&
+                              lw_parse_number(lw_text_next_word(&text), &number) &&
+                              !lw_text_next_word(&text) && !lw_text_next_line(&text);
+    lw_text_close(&text);
+    if (is_threshold && (float)number != given)
+        hpvm_notice("psnr.txt: its threshold of %g replaces the program's %g", number, given);
+    return is_threshold ? (float)number : given;
+}
+
 float computePSNRViolation(void *gold, void *result, float threshold)
 {
-    threshold = access("psnr.txt", F_OK) == 0 ? readPSNRFromFile("psnr.txt") : threshold;
     hpvm.call = __func__;
+    threshold = choose_threshold(threshold);
     const lw_shape shapes[] = {hpvm_shape(hpvm_tensor_of(gold)),
                                hpvm_shape(hpvm_tensor_of(result))};
     if (!lw_shape_equal(&shapes[0], &shapes[1]))

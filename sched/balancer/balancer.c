@@ -44,7 +44,7 @@ static lw_status add_worker(lw_balancer *b, lw_tree_node *leaf, bool gpu_in_plac
     return LW_OK;
 }
 
-static lw_status start_threads(lw_balancer *b, lw_error *err)
+static lw_status create_thread_pool(lw_balancer *b, lw_error *err)
 {
     lw_tree_node **nodes = lw_pool_alloc(&b->pool, b->count, sizeof(lw_tree_node *));
     if (!nodes)
@@ -84,7 +84,7 @@ static lw_status start_workers(lw_balancer *b, const lw_balancer_options *option
         for (size_t i = 0; i < count && b->count < most; i++)
             if (clone == 0 || (leaves[i]->device && !leaves[i]->device->shares_ram))
                 LW_TRY(add_worker(b, leaves[i], gpu_in_place, err));
-    return start_threads(b, err);
+    return create_thread_pool(b, err);
 }
 
 lw_status lw_balancer_create(lw_devices *devices, const lw_balancer_options *options,

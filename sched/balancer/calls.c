@@ -49,11 +49,12 @@ static lw_status run_job(lw_balancer *b, const lw_balanced_call *call, const lw_
 {
     const size_t units = call->items / call->granularity;
     const size_t grain = LW_MIN(LW_MAX(call->grain / call->granularity, 1), units);
+    LW_TRY(lw_thread_pool_enter(b->thread_pool, err));
     for (size_t i = 0; i < b->count; i++) {
+        LW_TRY(lw_thread_pool_start_worker(b->thread_pool, i, err));
         b->workers[i].mirrors.call++;
         b->workers[i].status = LW_OK;
     }
-    LW_TRY(lw_thread_pool_enter(b->thread_pool, err));
     lw_thread_pool_run_chunks(b->thread_pool,
                               &(lw_chunked_job){units, units, .run_chunk = run_chunk,
                                                 .context = &(job){b, call}, .speeds = speeds,
@@ -96,6 +97,7 @@ static lw_status run_by_shares(lw_balancer *b, const lw_balanced_call *call, dou
     if (!chain)
         return lw_out_of_memory(err);
     LW_TRY(run_job(b, call, &chain->speeds, err));
+    lw_speeds_observe(chain->speeds, b->thread_pool->rates);
     for (size_t i = 0; ratios && i < b->count; i++)
         ratios[i] = (double)(b->thread_pool->shares[i] * call->granularity) / (double)call->items;
     return LW_OK;

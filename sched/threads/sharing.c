@@ -142,8 +142,6 @@ static void learn_speeds(lw_thread_pool *thread_pool, const lw_chunked_job *work
         thread_pool->rates[i] = units / seconds;
         longest = fmax(longest, seconds);
     }
-    if (work->speeds)
-        lw_speeds_observe(*work->speeds, thread_pool->rates);
     if (work->speeds || split_of(thread_pool, work) > LW_SPLIT_ADAPTIVE)
         return;
     lw_speeds_observe_ratios(thread_pool->speeds, thread_pool->rates);

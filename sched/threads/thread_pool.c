@@ -18,22 +18,26 @@ static void stop_threads(lw_thread_pool *thread_pool)
     }
 }
 
+lw_status lw_thread_pool_start_worker(lw_thread_pool *thread_pool, size_t index, lw_error *err)
+{
+    lw_thread *member = &thread_pool->workers[index];
+    const lw_worker_setup setup = {thread_pool->leaves[member->leaf].name, (int)index,
+                                   CPU_COUNT(&member->cpus) > 0 ? &member->cpus : NULL,
+                                   thread_pool->spin_seconds};
+    return member->thread ? LW_OK : lw_worker_start(setup, &member->thread, err);
+}
+
 static lw_status start_threads(lw_thread_pool *thread_pool, lw_error *err)
 {
     pthread_t threads[LW_MAX_THREADS];
+    const size_t helpers = thread_pool->options.nodes ? 0 : (size_t)thread_pool->team.size - 1;
     stop_threads(thread_pool);
-    const int first = thread_pool->options.nodes ? 0 : 1;
-    for (int i = first; i < thread_pool->team.size; i++) {
-        lw_thread *member = &thread_pool->workers[i];
-        const lw_worker_setup setup = {thread_pool->leaves[member->leaf].name, i,
-                                       CPU_COUNT(&member->cpus) > 0 ? &member->cpus : NULL,
-                                       thread_pool->spin_seconds};
-        LW_TRY(lw_worker_start(setup, &member->thread, err));
-        threads[i - first] = lw_worker_thread(member->thread);
+    for (size_t i = 1; i <= helpers; i++) {
+        LW_TRY(lw_thread_pool_start_worker(thread_pool, i, err));
+        threads[i - 1] = lw_worker_thread(thread_pool->workers[i].thread);
     }
     if (thread_pool->options.is_realtime)
-        LW_TRY(lw_priority_start(threads, (size_t)(thread_pool->team.size - first),
-                                 &thread_pool->priority, err));
+        LW_TRY(lw_priority_start(threads, helpers, &thread_pool->priority, err));
     thread_pool->process = getpid();
     return LW_OK;
 }
@@ -66,7 +70,7 @@ static lw_status list_leaves(lw_thread_pool *thread_pool, lw_error *err)
         if (!thread_pool->leaves[i].name)
             return lw_out_of_memory(err);
     }
-    if (workers > LW_MAX_THREADS)
+    if (workers > LW_MAX_THREADS && !nodes)
         return lw_fail(err, LW_INVALID, "%zu threads are more than %d", workers, LW_MAX_THREADS);
     thread_pool->team = (lw_team){.size = (int)workers, .run = lw_parallel_for};
     return LW_OK;

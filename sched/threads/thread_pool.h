@@ -104,6 +104,9 @@ void lw_thread_pool_destroy(lw_thread_pool *thread_pool); /* accepts NULL */
 lw_status lw_thread_pool_enter(lw_thread_pool *thread_pool, lw_error *err);
 void lw_thread_pool_leave(const lw_thread_pool *thread_pool);
 
+/* In a pool of `nodes`, call this after entering, for each worker that is to get a job. */
+lw_status lw_thread_pool_start_worker(lw_thread_pool *thread_pool, size_t index, lw_error *err);
+
 /* parallel_for.c */
 
 /* The team's run(). The threads that have a CPU take over the tasks of those that do not. */
@@ -137,7 +140,7 @@ typedef struct lw_chunked_job {
     void *context;
     bool uses_devices; /* a GPU leaf runs its share as one chunk, and nobody steals */
     /* libGPGPU's two ways, in place of the pool's split. At most one is set. */
-    const lw_speeds *speeds; /* each leaf gets a share by these, of a unit at least; they learn */
+    const lw_speeds *speeds; /* each leaf gets a share by these, of a unit at least */
     size_t grain;            /* all leaves take so many units at a time from one queue */
 } lw_chunked_job;
 

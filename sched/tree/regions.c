@@ -32,7 +32,7 @@ lw_status lw_body_for(const lw_body *body, const lw_tree_node *leaf, lw_share_fn
                           leaf->about.name);
 }
 
-/* It has a thread for each leaf that computes. */
+/* It has a worker for each leaf that computes. */
 static lw_status enter_thread_pool(lw_devices *tree, lw_error *err)
 {
     if (tree->thread_pool)
@@ -154,6 +154,8 @@ static lw_status assign_shares(running_region *r, uint64_t count, size_t free_le
         first += step > 0 ? r->counts[i] : -r->counts[i];
         if (r->counts[i] > 0 || r->split.kind == LW_SPLIT_ANY)
             LW_TRY(lw_body_for(&r->request.body, leaf, &(lw_share_fn *){NULL}, err));
+        if (r->counts[i] > 0)
+            LW_TRY(lw_thread_pool_start_worker(r->tree->thread_pool, leaf->thread, err));
     }
     return LW_OK;
 }
@@ -189,8 +191,8 @@ static lw_status start(running_region *r, lw_error *err)
         return find_target(r, err);
     LW_TRY(lw_split_check(&r->split, count, err));
     LW_TRY(await_leaves(r, &free_leaves, err));
-    LW_TRY(assign_shares(r, count, free_leaves, err));
     LW_TRY(enter_thread_pool(r->tree, err));
+    LW_TRY(assign_shares(r, count, free_leaves, err));
     for (; r->entered < request->variable_count; r->entered++) {
         LW_TRY(lw_variable_enter(request->variables[r->entered], r->target, err));
         r->data[r->entered] = request->variables[r->entered]->storage.data;

@@ -62,6 +62,8 @@ static void results_are_scored(void **state)
     assert_string_equal(read_text("img_psnr.txt"), "0.000000\n20.000000\n");
     assert_string_equal(read_text("avg_psnr"), "10.000000");
     assert_string_equal(read_text("psnr_std.txt"), "10.000000");
+    write_scratch_text("psnr.txt", "30 31\n"); /* a hook's log */
+    assert_true(computePSNRViolation(gold, result, 10) == 50);
     write_scratch_file("psnr.txt", "\xEF\xBB\xBF 25.5\r\n", 10);
     assert_true(computePSNRViolation(gold, result, 10) == 100);
     assert_string_equal(read_text("final_accuracy"), "0.000000");
@@ -77,7 +79,8 @@ static void promise_layers_quantise_copies_of_their_operands(void **state)
     Tensor *w = tensor(1, 1, 1, 1, VALUES(2.5F));
     expect(ConvLayer_PROMISE(x, 0, 256, w, 0, 256, bias, 0, 256, 0, 0, 1, 1, 0, 2, 1, 0, 512, 9),
            VALUES(6));
-    Tensor *column = tensor(1, 1, 4, 1, VALUES(1, 1, 1, 1));
+    Tensor *column = create2DTensor(float_type, 4, 1);
+    fillTensorWithOnes(column);
     expect(FCLayer_PROMISE(x, -128, 128, column, 0, 256, NULL, 0, 0, -1, 0, 256, 9), VALUES(2));
     expect(x, VALUES(1.5F, 2.5F, 3.5F, -4));
     expect(tensorGemmBias(tensorGemm(x, column), w), VALUES(6));
@@ -93,7 +96,7 @@ static Tensor *doubled(Tensor *x)
 static void a_waiting_layer_sees_its_operands_as_they_were(void **state)
 {
     (void)state;
-    Tensor *x = tensor(1, 2, 1, 2, VALUES(1, -2, 3, 4));
+    Tensor *x = doubled(tensor(1, 2, 1, 2, VALUES(0.5F, -1, 1.5F, 2)));
     startProfiling();
     expect(wrapper_tensorRelu("", wrapper_tensorAdd("", doubled(x), x)), VALUES(3, 0, 9, 12));
     stopProfiling();
@@ -107,11 +110,17 @@ static void a_waiting_layer_sees_its_operands_as_they_were(void **state)
     Tensor *z = wrapper_tensorAdd("", doubled(x), y);
     fillTensorWithOnes(y);
     expect(z, VALUES(18, -36, 54, 72));
+    y = wrapper_tensorRelu("", y);
     z = doubled(y);
     freeTensor(y);
     expect(wrapper_tensorAdd("", z, z), VALUES(4, 4, 4, 4));
     expect(wrapper_tensorAdd("", doubled(z), tensor(1, 2, 1, 1, VALUES(1, 2))),
            VALUES(9, 9, 10, 10));
+    y = doubled(x);
+    x->dims.num_dims = 2;
+    x->dims.dim_sizes[1] = 4;
+    expect(y, VALUES(6, -12, 18, 24));
+    assert_true(x->dims.num_dims == 2 && x->dims.dim_sizes[1] == 4);
     doubled(z);
     freeBatchMemory();
     llvm_hpvm_cleanupTensorRt();
