@@ -121,8 +121,12 @@ lw_status lw_count_leaves(const lw_tree_node *top, size_t *out, lw_error *err)
     return LW_OK;
 }
 
-static lw_status build(lw_devices *tree, const char *path, lw_error *err)
+static lw_status build(lw_devices *tree, const char *path, lw_device_list hardware, lw_error *err)
 {
+    hardware.list = lw_pool_copy(&tree->pool, hardware.list, hardware.count, sizeof(lw_device *));
+    if (!hardware.list)
+        return lw_out_of_memory(err);
+    tree->hardware = hardware;
     const char *policy = lw_environment("GECKO_POLICY");
     path = path ? path : lw_environment("GECKO_CONFIG_FILE");
     const bool discovers_opencl = path && strcmp(path, "auto+opencl") == 0;
@@ -145,10 +149,9 @@ lw_status lw_tree_open(const char *path, lw_device_list hardware, lw_devices **o
     *out = calloc(1, sizeof **out);
     if (!*out)
         return lw_out_of_memory(err);
-    (*out)->hardware = hardware;
     pthread_mutex_init(&(*out)->lock, NULL);
     pthread_cond_init(&(*out)->changed, NULL);
-    const lw_status status = build(*out, path, err);
+    const lw_status status = build(*out, path, hardware, err);
     if (status != LW_OK) {
         lw_devices_close(*out);
         *out = NULL;

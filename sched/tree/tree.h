@@ -44,7 +44,7 @@ struct lw_devices {
 
 /* tree.c */
 
-/* As lw_devices_open(). The hardware must outlive the tree. */
+/* As lw_devices_open(). The devices must outlive the tree, but their list need not. */
 lw_status lw_tree_open(const char *path, lw_device_list hardware, lw_devices **out, lw_error *err);
 
 static inline lw_tree_node *lw_node_of(const lw_location *location)
