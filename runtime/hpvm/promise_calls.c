@@ -33,7 +33,7 @@ static void *quantised_copy(void *tensor, float low, float high)
 /* `layer` has copies of the operands, which it frees. */
 static void *run_layer(const char *call, hpvm_layer layer, int swing)
 {
-    addPromiseError(layer.x, swing);
+    addPromiseError(hpvm_tensor_of(layer.x), swing);
     hpvm_begin_on(false, call, layer.dense ? "Mul" : "Conv");
     hpvm_tensor_of(layer.w);
     void *result = hpvm_end(hpvm_run_layer(&layer, (lw_knobs){0}, NULL, NULL));

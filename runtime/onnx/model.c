@@ -65,7 +65,10 @@ static lw_status load(lw_model *model, const char *path, const void *data, size_
         path ? model->stored_path = lw_pool_string(&model->pool, path) : "the model's bytes";
     if (!model->info.path)
         return lw_out_of_memory(err);
-    if (path && lw_mapping_open(&model->file, model->stored_path, LW_LEAST_MAPPED_FILE)) {
+    if (path && lw_mapping_open(&model->file, model->stored_path, LW_LEAST_MAPPED_FILE) &&
+        model->file.size > largest_file)
+        lw_mapping_close(&model->file); /* reading it gives the refusal */
+    if (model->file.bytes) {
         data = model->file.bytes;
         size = model->file.size;
     } else if (path) {

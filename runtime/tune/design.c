@@ -1,6 +1,5 @@
 #include "runtime/tune/design.h"
 
-#include <assert.h>
 #include <math.h>
 
 #include "base/arith.h"
@@ -16,8 +15,7 @@ lw_pixel_sample lw_sample_pixels(const lw_shape *shape, size_t units, size_t fea
     const size_t most_values = (size_t)48 << 20;
     const size_t pixels = lw_shape_span(shape, 0, 3) * units;
     const size_t widest = LW_MAX(features, (size_t)shape->dims[3]);
-    assert(widest > 0);
-    const size_t wanted = LW_MIN(LW_MAX(enough, fewest_rows), most_values / widest);
+    const size_t wanted = LW_MIN(LW_MAX(enough, fewest_rows), most_values / LW_MAX(widest, 1));
     return (lw_pixel_sample){(size_t)shape->dims[1], (size_t)shape->dims[2], pixels,
                              LW_MIN(LW_MAX(wanted, 1), pixels), seed};
 }

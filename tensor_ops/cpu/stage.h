@@ -201,7 +201,7 @@ static inline size_t lw_winograd_points_along(lw_choice choice, int axis)
     return (size_t)choice.tile + 2 - (choice.halved_axis == axis);
 }
 
-/* The most that Winograd's input transform along one axis can multiply a magnitude by. */
-double lw_winograd_growth(size_t points);
+/* The most that Winograd's input transform of so many points can multiply a magnitude by. */
+double lw_winograd_growth(size_t count);
 
 #endif

@@ -144,6 +144,7 @@ typedef struct prefetch {
 static prefetch plan_prefetch(const winograd *w, const float *start, size_t count)
 {
     const size_t gemms = w->rows.points * w->columns.points;
+    assert(gemms > 0);
     return (prefetch){(const char *)start, (const char *)(start + count),
                       lw_round_up(lw_ceil_div(count * sizeof(float), gemms), LW_CACHE_LINE)};
 }
@@ -165,6 +166,7 @@ static size_t list_prefetches(const winograd *w, const lw_stage_job *job, const 
 {
     const lw_image *in = &w->stage.in;
     const lw_image *out = &w->stage.out;
+    assert(b->run_count > 0);
     const tile_run *last = &b->runs[b->run_count - 1];
     const size_t first_row = b->runs->image * out->height + b->runs->y;
     const size_t end_row =
