@@ -197,7 +197,7 @@ static lw_status measure(final_round *r)
         lw_evaluator_baseline_accuracy(&tuner->tuning.evaluator, tuner->reporting);
     for (candidate *next = NULL; (next = choose_next(r));) {
         lw_tuning_keep_going(&tuner->tuning, "measuring the front",
-                             0.9 + 0.1 * (double)r->front->count / (double)(r->chosen_count + 2));
+                             0.9 + 0.05 * (double)r->front->count / (double)(r->chosen_count + 2));
         LW_TRY(test(r, next));
     }
     return time_front(r);

@@ -21,7 +21,7 @@ typedef struct measuring {
     lw_unit_range range;
     lw_config_file *file;
     side from, to;
-    double end, end_of_further_cuts, seconds_each;
+    double start, end, end_of_further_cuts, seconds_each;
     lw_error *err;
 } measuring;
 
@@ -74,6 +74,12 @@ static lw_status measure_at(measuring *m, size_t cut)
     return LW_OK;
 }
 
+/* Of the whole tuning, whose earlier stages end at 95%. */
+static double share_done(const measuring *m)
+{
+    return 0.95 + 0.05 * (lw_now() - m->start) / (m->end - m->start);
+}
+
 /* Measures one more of a pair's cuts, if there is any. */
 static lw_status measure_pair(measuring *m, size_t from, size_t to, bool *has_measured)
 {
@@ -81,7 +87,7 @@ static lw_status measure_pair(measuring *m, size_t from, size_t to, bool *has_me
     const lw_recipe *b = &m->recipes[to];
     if (a->model != b->model || memcmp(&a->input, &b->input, sizeof a->input) != 0 ||
         lw_now() + m->seconds_each > m->end ||
-        !lw_tuning_keep_going(m->tuning, "measuring handovers", 1))
+        !lw_tuning_keep_going(m->tuning, "measuring handovers", share_done(m)))
         return LW_OK;
     LW_TRY(plan_side(m, &m->from, from));
     LW_TRY(plan_side(m, &m->to, to));
@@ -129,6 +135,7 @@ lw_status lw_measure_handovers(lw_tuning_session *tuning, const lw_recipe *recip
                    recipes,
                    range,
                    file,
+                   .start = lw_now(),
                    .end = limit > 0 ? tuning->started + limit : lw_now() + 4 * spent,
                    .end_of_further_cuts = lw_now() + spent / 4,
                    .err = err};
