@@ -51,7 +51,7 @@ static bool may_wait(const hpvm_tensor *tensor)
     return tensor->abi.data_placement != HOST && tensor->buffer;
 }
 
-/* The ops after the first run inside its kernel, so the profile gives them no time. */
+/* The ops that follow the layer run inside its kernel, so the profile gives them no time. */
 void hpvm_flush(void)
 {
     hpvm_tensor *result = waiting.result;

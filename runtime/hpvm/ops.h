@@ -41,7 +41,7 @@ double hpvm_time_layer(const hpvm_layer *layer, lw_knobs knobs, unsigned trial);
 
 /* ops.c */
 
-/* By its number in the layers' calls. */
+/* The activation that has this number in HPVM's layer calls. */
 lw_activation hpvm_activation(int number, float low, float high);
 
 /* Fills in `op`'s two windows and the output's shape, from its NHWC input. */

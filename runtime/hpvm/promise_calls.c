@@ -35,7 +35,7 @@ static void *run_layer(const char *call, hpvm_layer layer, int swing)
 {
     addPromiseError(hpvm_tensor_of(layer.x), swing);
     hpvm_begin_on(false, call, layer.dense ? "Mul" : "Conv");
-    hpvm_tensor_of(layer.w);
+    hpvm_tensor_of(layer.w); /* aborts if there are no weights */
     void *result = hpvm_end(hpvm_run_layer(&layer, (lw_knobs){0}, NULL, NULL));
     freeTensor(layer.x);
     freeTensor(layer.w);

@@ -7,6 +7,11 @@
 #include "runtime/hpvm/control.h"
 #include "tensor_ops/image/image.h"
 
+static void write_number(const char *path, double number)
+{
+    hpvm_write_file(path, lw_decimal_text(number).text);
+}
+
 double hpvm_accuracy(hpvm_tensor *result, const uint32_t *labels, size_t count)
 {
     const lw_shape shape = hpvm_shape(result);
@@ -25,7 +30,7 @@ float computeAccuracy3(uint32_t *labels, void *result)
     hpvm.call = __func__;
     const double accuracy =
         hpvm_accuracy(result, labels, (size_t)hpvm_shape(hpvm_tensor_of(result)).dims[0]);
-    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
+    write_number("final_accuracy", accuracy);
     return (float)accuracy;
 }
 
@@ -36,7 +41,7 @@ static size_t remembered_size;
 void dumpFinalAccuracy(float accuracy)
 {
     hpvm.call = __func__;
-    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
+    write_number("final_accuracy", accuracy);
     remembered =
         hpvm_need(remembered ? remembered : open_memstream(&remembered_text, &remembered_size));
     fprintf(remembered, "%s\n", lw_decimal_text(accuracy).text);
@@ -68,20 +73,20 @@ float computeTop5Accuracy(uint8_t *labels, int count, void *result, unsigned cla
         correct += label < ranked && ahead < 5;
     }
     const double accuracy = 100.0 * correct / count;
-    hpvm_write_file("final_accuracy", lw_decimal_text(accuracy).text);
+    write_number("final_accuracy", accuracy);
     return (float)accuracy;
 }
 
 void dumpAvgPSNR(float psnr)
 {
     hpvm.call = __func__;
-    hpvm_write_file("avg_psnr", lw_decimal_text(psnr).text);
+    write_number("avg_psnr", psnr);
 }
 
 void dumpPSNRStd(float deviation)
 {
     hpvm.call = __func__;
-    hpvm_write_file("psnr_std.txt", lw_decimal_text(deviation).text);
+    write_number("psnr_std.txt", deviation);
 }
 
 float readPSNRFromFile(const char *path)

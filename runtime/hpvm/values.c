@@ -8,7 +8,7 @@ static void fill(const char *call, void *tensor, float first, float step)
     hpvm.call = call;
     float *values = hpvm_host_floats(tensor);
     for (size_t i = 0; i < ((Tensor *)tensor)->num_elems; i++)
-        values[i] = (float)(first + step * (double)i);
+        values[i] = step == 0 ? first : (float)(first + step * (double)i);
 }
 
 void fillTensorWithVal(void *tensor, float value)

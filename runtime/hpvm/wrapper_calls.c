@@ -1,12 +1,14 @@
 /* The calls that HPVM's compiler generates, which take their knobs from the current config. */
-#include <math.h>
-
 #include "runtime/hpvm/control.h"
 
 typedef struct pooling {
     int kind, size_h, size_w; /* a size of 0 for none */
     hpvm_window window;
 } pooling;
+
+/* The numbers of activations in HPVM's calls, and their names in config files. */
+enum { TANH, RELU, CLIPPED_RELU };
+static const char *const activation_types[] = {"tanh", "relu", "clipped_relu"};
 
 static const char *pool_type(int kind)
 {
@@ -20,9 +22,7 @@ static void *fused_layer(const char *label, hpvm_layer layer, int activation, fl
     hpvm_node node = {{layer.dense ? "mul" : "conv", "add"}, .count = 1 + (layer.bias != NULL)};
     layer.activation = hpvm_activation(activation, low, high);
     if (activation >= 0)
-        node.types[node.count++] = activation == 0   ? "tanh"
-                                   : activation == 1 ? "relu"
-                                                     : "clipped_relu";
+        node.types[node.count++] = activation_types[activation];
     const size_t fused = node.count;
     if (pool.size_h > 0)
         node.types[node.count++] = pool_type(pool.kind);
@@ -107,29 +107,30 @@ void *wrapper_tensorAdd(const char *node, void *x, void *b)
     return hpvm_end_op(&op, hpvm_combine(hpvm_tensor_of(x), LW_ADD, hpvm_tensor_of(b), x));
 }
 
-static void *activate(const char *call, const char *label, const char *type, void *x,
-                      lw_activation activation)
+static void *activate(const char *call, const char *label, void *x, int number, float low,
+                      float high)
 {
+    const char *type = activation_types[number];
+    const lw_activation activation = hpvm_activation(number, low, high);
     if (hpvm_fuse_activation(call, label, type, x, activation))
         return x;
-    const hpvm_node op =
-        hpvm_begin_op(call, label, type, activation.function == LW_TANH ? "Tanh" : "Relu");
+    const hpvm_node op = hpvm_begin_op(call, label, type, number == TANH ? "Tanh" : "Relu");
     return hpvm_end_op(&op, hpvm_activate(hpvm_tensor_of(x), activation, x));
 }
 
 void *wrapper_tensorRelu(const char *node, void *x)
 {
-    return activate(__func__, node, "relu", x, (lw_activation){LW_CLAMP, 0, INFINITY});
+    return activate(__func__, node, x, RELU, 0, 0);
 }
 
 void *wrapper_tensorClippedRelu(const char *node, void *x, float low, float high)
 {
-    return activate(__func__, node, "clipped_relu", x, (lw_activation){LW_CLAMP, low, high});
+    return activate(__func__, node, x, CLIPPED_RELU, low, high);
 }
 
 void *wrapper_tensorTanh(const char *node, void *x)
 {
-    return activate(__func__, node, "tanh", x, (lw_activation){LW_TANH, 0, 0});
+    return activate(__func__, node, x, TANH, 0, 0);
 }
 
 void *wrapper_tensorSoftmax(const char *node, void *x)
