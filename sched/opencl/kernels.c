@@ -151,7 +151,7 @@ lw_status lw_opencl_prepare(const lw_device *connection, const lw_opencl_launch 
     return status;
 }
 
-/* It depends on no share, since some drivers compile a kernel again for each size of group. */
+/* The work-group size ignores the share, since some drivers recompile a kernel for each size. */
 static size_t choose_group(const built_kernel *k, size_t granularity)
 {
     size_t group = LW_MAX(LW_MIN(k->largest_group, 256), 1);

@@ -145,11 +145,13 @@ void lw_thread_pool_destroy(lw_thread_pool *thread_pool)
 
 lw_status lw_thread_pool_enter(lw_thread_pool *thread_pool, lw_error *err)
 {
-    if (thread_pool->process != getpid())
+    const lw_thread_pool_options *options = &thread_pool->options;
+    const bool has_threads = thread_pool->team.size > 1 || options->is_realtime || options->nodes;
+    if (has_threads && thread_pool->process != getpid())
         LW_TRY(start_threads(thread_pool, err));
     const cpu_set_t *cpus = &thread_pool->workers->cpus;
     thread_pool->has_moved_caller =
-        !thread_pool->options.nodes && CPU_COUNT(cpus) > 0 &&
+        !options->nodes && CPU_COUNT(cpus) > 0 &&
         sched_getaffinity(0, sizeof *cpus, &thread_pool->callers_cpus) == 0 &&
         !CPU_EQUAL(cpus, &thread_pool->callers_cpus) &&
         sched_setaffinity(0, sizeof *cpus, cpus) == 0;

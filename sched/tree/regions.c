@@ -32,7 +32,7 @@ lw_status lw_body_for(const lw_body *body, const lw_tree_node *leaf, lw_share_fn
                           leaf->about.name);
 }
 
-/* It has a worker for each leaf that computes. */
+/* The tree's thread pool has a worker for each leaf that computes. */
 static lw_status enter_thread_pool(lw_devices *tree, lw_error *err)
 {
     if (tree->thread_pool)
