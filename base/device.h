@@ -19,8 +19,9 @@ typedef struct lw_device {
     int number;
     double bytes;
     bool shares_ram;
-    /* Makes this device current for the calling thread. */
-    void (*select)(const struct lw_device *self);
+    /* Makes this device current for the calling thread, and then the earlier one again. */
+    void (*enter)(const struct lw_device *self);
+    void (*leave)(const struct lw_device *self);
     /* Zeroed memory, or NULL. The CPUs and other devices can also access unified memory. */
     void *(*acquire)(const struct lw_device *self, size_t bytes, bool unified);
     void (*release)(const struct lw_device *self, void *block);

@@ -12,10 +12,10 @@ import numpy as np
 from engines import Floats
 from stopwatch import Times
 
-ROUNDS = 15
 
-
-def time_both_doors(command: Path, model: Path, pixels: Floats, batch: int, threads: int) -> Times:
+def time_both_doors(
+    command: Path, model: Path, pixels: Floats, batch: int, threads: int, rounds: int = 15
+) -> Times:
     times: Times = {"emitted": [], "run": []}
     with tempfile.TemporaryDirectory() as folder:
 
@@ -27,7 +27,7 @@ def time_both_doors(command: Path, model: Path, pixels: Floats, batch: int, thre
         arguments = [str(model.resolve()), "--input=x.npy", f"--batch={batch}"]
         call(command, "emit", *arguments, "-o", ".")
         call("make")
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             call("./network")
             rows = Path(folder, "profile_info.txt").read_text().splitlines()
             batches = [float(row.split()[-1]) for row in rows if "Iteration Compute Time" in row]

@@ -13,10 +13,12 @@ TURN_SECONDS = 0.1
 SETTLE_SECONDS = 0.06  # for the threads of the engine before to stop spinning
 
 
-def take_turn(engine: Callable[[Batch], object], batches: Sequence[Batch]) -> float:
+def take_turn(
+    engine: Callable[[Batch], object], batches: Sequence[Batch], turn_seconds: float
+) -> float:
     """The median of some batches in a row, but for the first, which warms the caches."""
     seconds: list[float] = []
-    while len(seconds) < 2 or sum(seconds) < TURN_SECONDS:
+    while len(seconds) < 2 or sum(seconds) < turn_seconds:
         batch = batches[len(seconds) % len(batches)]
         start = time.perf_counter()
         engine(batch)
@@ -29,14 +31,16 @@ def time_in_turn(
     batches: Sequence[Batch],
     seconds: float,
     threads: int,
+    turn_seconds: float = TURN_SECONDS,
+    fewest_rounds: int = FEWEST_ROUNDS,
 ) -> Times:
     times: Times = {name: [] for name in engines}
     end = time.perf_counter() + seconds
     rounds = 0
-    while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
+    while rounds < fewest_rounds or time.perf_counter() < end:
         for name, engine in engines.items():
             time.sleep(SETTLE_SECONDS if threads > 1 else 0)
-            times[name].append(take_turn(engine, batches))
+            times[name].append(take_turn(engine, batches, turn_seconds))
         rounds += 1
     return times
 

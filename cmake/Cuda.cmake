@@ -18,9 +18,12 @@ find_path(LEEWAY_CUDNN_INCLUDE cudnn.h HINTS ${CUDNN_ROOT}/include ${toolkit}/in
 # Python's packages have only the numbered names.
 set(places HINTS ${CUDNN_ROOT} ${toolkit} /usr/local/cuda PATH_SUFFIXES lib64 lib)
 find_library(LEEWAY_CUDART NAMES cudart libcudart.so.13 libcudart.so.12 NAMES_PER_DIR ${places})
+find_library(LEEWAY_CUDA_DRIVER NAMES cuda libcuda.so.1 NAMES_PER_DIR HINTS ${toolkit} /usr/local/cuda ENV LD_LIBRARY_PATH
+             PATH_SUFFIXES lib64/stubs lib/stubs)
 find_library(LEEWAY_CUBLAS NAMES cublas libcublas.so.13 libcublas.so.12 NAMES_PER_DIR ${places})
 find_library(LEEWAY_CUDNN NAMES cudnn libcudnn.so.9 libcudnn.so.8 NAMES_PER_DIR ${places})
-if(NOT LEEWAY_CUBLAS_INCLUDE OR NOT LEEWAY_CUDNN_INCLUDE OR NOT LEEWAY_CUDART OR NOT LEEWAY_CUBLAS OR NOT LEEWAY_CUDNN)
+if(NOT LEEWAY_CUBLAS_INCLUDE OR NOT LEEWAY_CUDNN_INCLUDE OR NOT LEEWAY_CUDART OR NOT LEEWAY_CUDA_DRIVER OR
+   NOT LEEWAY_CUBLAS OR NOT LEEWAY_CUDNN)
     message(STATUS "Without cuBLAS and cuDNN (see CUDNN_ROOT), there is no GPU backend")
     return()
 endif()
@@ -47,18 +50,18 @@ file(GLOB bodies CONFIGURE_DEPENDS tensor_ops/cuda/kernels/*.h)
 add_custom_command(OUTPUT cuda_launch.o
     COMMAND ${LEEWAY_NVCC} ${flags} -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
             -c ${PROJECT_SOURCE_DIR}/tensor_ops/cuda/launch.cu -o cuda_launch.o
-    DEPENDS tensor_ops/cuda/launch.cu tensor_ops/op.h ${bodies})
+    DEPENDS tensor_ops/cuda/launch.cu tensor_ops/op.h tensor_ops/frame_sampling.h ${bodies})
 
 # The tests link the same host code to a double of the libraries.
 file(GLOB sources CONFIGURE_DEPENDS tensor_ops/cuda/*.c tensor_ops/ops/*.c)
 add_library(leeway_cuda_host OBJECT ${sources} tensor_ops/backend.c tensor_ops/knobs.c tensor_ops/op.c tensor_ops/weights.c base/mapping.c base/file.c
-            base/dtypes.c base/error.c base/memory.c base/tensor.c)
+            base/dtypes.c base/error.c base/memory.c base/tensor.c base/timing.c)
 target_include_directories(leeway_cuda_host SYSTEM PUBLIC
     ${LEEWAY_CUDNN_INCLUDE} ${LEEWAY_CUBLAS_INCLUDE} ${LEEWAY_CUDA_INCLUDE})
 target_link_libraries(leeway_cuda_host PUBLIC Threads::Threads m)
 
 add_library(leeway_cuda SHARED ${PROJECT_BINARY_DIR}/cuda_launch.o)
-target_link_libraries(leeway_cuda PRIVATE leeway_cuda_host ${LEEWAY_CUDNN} ${LEEWAY_CUBLAS} ${LEEWAY_CUDART})
+target_link_libraries(leeway_cuda PRIVATE leeway_cuda_host ${LEEWAY_CUDNN} ${LEEWAY_CUBLAS} ${LEEWAY_CUDART} ${LEEWAY_CUDA_DRIVER})
 target_link_options(leeway_cuda PRIVATE -Wl,--no-undefined)
 set_target_properties(leeway_cuda PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINKER_LANGUAGE C INSTALL_RPATH_USE_LINK_PATH ON)

@@ -3,7 +3,8 @@
 #define LW_TENSOR_OPS_GPU_H
 
 #include "base/device.h"
-#include "tensor_ops/backend.h"
+#include "tensor_ops/cpu/cpu.h"
+#include "tensor_ops/frame_sampling.h"
 
 /* A queue of work, with a pool of memory. A module extends it. Use it from one thread at a time. */
 struct lw_stream {
@@ -21,10 +22,17 @@ typedef struct lw_block_shape {
     size_t shared_bytes; /* kernels do not use it; it only limits occupancy */
 } lw_block_shape;
 
+typedef enum lw_gpu_location {
+    LW_IN_HOST_MEMORY,
+    LW_ON_THIS_GPU, /* or in managed memory */
+    LW_ON_ANOTHER_GPU
+} lw_gpu_location;
+
 typedef struct lw_gpu {
     lw_device device; /* first, so that an lw_device can be cast to its lw_gpu */
     lw_backend backend;
     const char *description;
+    char bus_id[32]; /* on PCI, by which NVML finds it */
 
     lw_status (*open)(const struct lw_gpu *self, lw_stream **out, lw_error *err);
     /* Releases all blocks that are still acquired. Destroy the stream's kernels first. */
@@ -38,13 +46,22 @@ typedef struct lw_gpu {
     /* In any direction. A host source that is not pinned has been read when this returns. */
     void (*copy)(lw_stream *stream, void *to, const void *from, size_t bytes);
 
+    /* For the application's own memory, and its own streams. */
+    lw_gpu_location (*locate)(const struct lw_gpu *self, const void *address);
+    lw_status (*await)(const struct lw_gpu *self, void *foreign_stream, lw_error *err);
+
+    /* Each makes a model's input from what lies in the GPU's memory. */
+    void (*widen)(lw_stream *stream, lw_dtype dtype, const void *from, size_t count, float *to);
+    void (*convert_frame)(lw_stream *stream, const lw_frame_sampling *sampling, float *to);
+
     /* A mark is a timestamp in the queue. Number them from 0, and compare them after a wait. */
     void (*mark)(lw_stream *stream, size_t number);
     double (*seconds_between)(lw_stream *stream, size_t first, size_t second);
 
     /*
      * Records what `queue` queues, without running it. `queue` must not wait, mark or acquire.
-     * Returns NULL if recording is not possible.
+     * Returns NULL if recording is not possible. While it lasts, cudaDeviceSynchronize() fails on
+     * all threads, so it belongs only in calls that prepare.
      */
     lw_replay *(*record)(lw_stream *stream, void (*queue)(void *context), void *context);
     void (*replay)(lw_stream *stream, lw_replay *replay);
@@ -72,5 +89,14 @@ lw_status lw_gpu_run_once(const lw_kernel_request *request, size_t units, const 
 
 /* Compares a few small convolutions, which together use every library, with the reference. */
 lw_status lw_gpu_self_check(const lw_gpu *gpu, lw_error *err);
+
+/* gpu_check.c */
+
+/*
+ * Runs a call of the kernel for `ops`, and compares its last unit with what the CPU makes of the
+ * same operands. LW_UNSUPPORTED if they differ by more than the kernel's precision explains.
+ */
+lw_status lw_gpu_run_checked(const lw_cpu_backend *cpu, const lw_op *ops, size_t op_count,
+                             const lw_kernel *kernel, const lw_call *call, lw_error *err);
 
 #endif

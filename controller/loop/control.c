@@ -32,11 +32,11 @@ lw_status lw_control_init(lw_control *control, const lw_config_file *file, doubl
     return LW_OK;
 }
 
-lw_status lw_control_open(lw_control *control, const char *clock_trace, lw_clock_domain domain,
+lw_status lw_control_open(lw_control *control, const char *clock_trace, lw_gpus_in_use gpus,
                           lw_error *err)
 {
     LW_TRY(lw_totals_init(&control->totals, &control->pool, &control->report, err));
-    return lw_sensors_open(&control->sensors, clock_trace, domain, err);
+    return lw_sensors_open(&control->sensors, clock_trace, gpus, err);
 }
 
 void lw_control_close(lw_control *control)

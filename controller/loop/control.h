@@ -86,7 +86,7 @@ lw_status lw_control_init(lw_control *control, const lw_config_file *file, doubl
                           uint64_t seed, lw_error *err);
 
 /* Starts the sensors and the totals. The report must have its leaf and rank counts by now. */
-lw_status lw_control_open(lw_control *control, const char *clock_trace, lw_clock_domain domain,
+lw_status lw_control_open(lw_control *control, const char *clock_trace, lw_gpus_in_use gpus,
                           lw_error *err);
 void lw_control_close(lw_control *control);
 

@@ -150,7 +150,7 @@ static void show_meter(const inventory *all, int which)
         return;
     r->meter = which == 0   ? lw_find_rails(&r->pool, all->boards)
                : which == 1 ? lw_find_rapl(&r->pool)
-                            : lw_find_nvml(&r->pool);
+                            : lw_find_nvml(&r->pool, NULL);
     r->watts = lw_pool_alloc(&r->pool, r->meter.count, sizeof *r->watts);
     for (size_t i = 0; r->watts && i < r->meter.count; i++)
         r->watts[i] = NAN;

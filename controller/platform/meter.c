@@ -32,15 +32,16 @@ static bool has_total(lw_meter *meter)
     return parts > 0 && !is_hidden;
 }
 
-lw_meter lw_choose_meter(lw_pool *pool, lw_boards boards, bool for_gpu)
+lw_meter lw_choose_meter(lw_pool *pool, lw_boards boards, lw_gpus_in_use gpus)
 {
+    const bool for_gpu = gpus.count > 0;
     lw_meter rails = lw_find_rails(pool, boards);
     if (has_total(&rails)) {
         rails.needs_root = false;
         return rails;
     }
     /* RAPL does not cover a GPU, and NVML does not cover the CPUs, so neither is a fallback. */
-    lw_meter meter = for_gpu ? lw_find_nvml(pool) : lw_find_rapl(pool);
+    lw_meter meter = for_gpu ? lw_find_nvml(pool, &gpus) : lw_find_rapl(pool);
     if (for_gpu ? meter.count > 0 : has_total(&meter))
         return meter;
     const bool needs_root = rails.needs_root || meter.needs_root;

@@ -3,7 +3,14 @@
 #define LW_CONTROLLER_PLATFORM_METER_H
 
 #include "controller/platform/board.h"
-#include "controller/platform/sysfs.h"
+#include "controller/platform/clock_tracker.h"
+#include "controller/platform/heat.h"
+
+/* The GPUs that do the work, by their places on PCI, in strings that last. None means the CPU. */
+typedef struct lw_gpus_in_use {
+    size_t count;
+    const char *bus_ids[16];
+} lw_gpus_in_use;
 
 typedef struct lw_channel {
     const char *name;
@@ -33,10 +40,10 @@ struct lw_meter {
 /* Each returns a meter with no channels if the machine lacks that source. */
 lw_meter lw_find_rails(lw_pool *pool, lw_boards boards);
 lw_meter lw_find_rapl(lw_pool *pool);
-lw_meter lw_find_nvml(lw_pool *pool);
+lw_meter lw_find_nvml(lw_pool *pool, const lw_gpus_in_use *gpus); /* NULL for all */
 
 /* The rails, if this process can read their total; else NVML for a GPU, or RAPL for the CPU. */
-lw_meter lw_choose_meter(lw_pool *pool, lw_boards boards, bool for_gpu);
+lw_meter lw_choose_meter(lw_pool *pool, lw_boards boards, lw_gpus_in_use gpus);
 void lw_meter_close(lw_meter *meter);
 
 /* NULL when memory is short. */
@@ -53,7 +60,9 @@ double lw_channel_advance(lw_channel *channel, double joules, double seconds);
 /* rails.c. Whether the meter has every rail in the board's `total_rails`. */
 bool lw_board_fits_rails(const lw_board *board, const lw_meter *rails);
 
-/* nvml.c */
+/* nvml.c. The first two are for the first GPU of a meter that has one. */
+lw_clock_sample lw_nvml_clock(const lw_meter *meter);
+lw_throttling lw_nvml_throttling(const lw_meter *meter);
 void lw_nvml_close(struct lw_nvml *nvml);
 
 #endif

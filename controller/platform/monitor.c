@@ -8,7 +8,6 @@
 #include "base/timing.h"
 #include "controller/platform/background.h"
 #include "controller/platform/heat.h"
-#include "controller/platform/meter.h"
 
 static const double clock_interval = 0.01;
 static const double throttle_interval = 0.1;
@@ -34,9 +33,18 @@ struct lw_monitor {
     lw_cause state_cause, counted_cause;
 };
 
-static lw_throttling read_throttling(lw_sensor_files states)
+/* A server's GPU has no devfreq node, and no cooling device. */
+static bool asks_nvml(const lw_monitor *monitor)
 {
+    return monitor->clocks.count == 0 && monitor->meter.nvml;
+}
+
+static lw_throttling read_throttling(const lw_monitor *monitor)
+{
+    const lw_sensor_files states = monitor->states;
     lw_throttling all = {0};
+    if (asks_nvml(monitor))
+        return lw_nvml_throttling(&monitor->meter);
     for (size_t i = 0; i < states.count; i++) {
         const lw_throttling own = lw_read_throttle_state(&states.list[i]);
         all = (lw_throttling){all.state + own.state, own.state > 0 ? own.cause : all.cause};
@@ -47,9 +55,11 @@ static lw_throttling read_throttling(lw_sensor_files states)
 static lw_clock_sample sample_clock(lw_monitor *monitor)
 {
     const bool was_working = monitor->is_working;
-    lw_clock_sample sample = monitor->clocks.count > 0
-                                 ? lw_sample_clock(lw_clock_node_of(monitor->clocks, monitor->cpu))
-                                 : (lw_clock_sample){.hz = NAN, .limit_hz = NAN};
+    lw_clock_sample sample = {.hz = NAN, .limit_hz = NAN};
+    if (monitor->clocks.count > 0)
+        sample = lw_sample_clock(lw_clock_node_of(monitor->clocks, monitor->cpu));
+    else if (asks_nvml(monitor))
+        sample = lw_nvml_clock(&monitor->meter);
     sample.is_working = was_working && monitor->is_working;
     return sample;
 }
@@ -59,7 +69,7 @@ static void watch_clock(lw_background *base)
 {
     lw_monitor *monitor = (lw_monitor *)base;
     lw_clock_tracker tracker = {0};
-    lw_throttling throttling = read_throttling(monitor->states);
+    lw_throttling throttling = read_throttling(monitor);
     double throttling_time = lw_now();
     do {
         const double time = lw_now();
@@ -67,7 +77,7 @@ static void watch_clock(lw_background *base)
         lw_clock_sample sample = sample_clock(monitor);
         const bool has_moved = sample.base_hz == 0 && fabs(sample.hz - tracker.last.hz) > 0;
         if (has_moved || time > throttling_time + throttle_interval) {
-            throttling = read_throttling(monitor->states);
+            throttling = read_throttling(monitor);
             throttling_time = time;
         }
         sample.time = time;
@@ -144,31 +154,30 @@ static void clean_up(lw_background *base)
     lw_pool_release(&monitor->pool);
 }
 
-static lw_status find_and_watch(lw_monitor *monitor, lw_boards boards, lw_clock_domain domain,
+static lw_status find_and_watch(lw_monitor *monitor, lw_boards boards, lw_gpus_in_use gpus,
                                 lw_error *err)
 {
-    monitor->clocks = lw_find_clock_nodes(&monitor->pool, domain, boards);
-    monitor->meter = lw_choose_meter(&monitor->pool, boards, domain == LW_CLOCK_GPU);
+    monitor->clocks = lw_find_clock_nodes(&monitor->pool, lw_domain_of(gpus), boards);
+    monitor->meter = lw_choose_meter(&monitor->pool, boards, gpus);
     monitor->zones = lw_find_thermal_zones(&monitor->pool);
     monitor->counters = lw_find_throttle_counters(&monitor->pool);
     monitor->states = lw_find_throttle_states(&monitor->pool);
     lw_monitor_follow(monitor, false);
     lw_monitor_check_quota(monitor);
     lw_background *base = &monitor->base;
-    const bool started = (monitor->clocks.count + monitor->states.count == 0 ||
-                          lw_background_start(base, watch_clock)) &&
-                         (monitor->meter.count == 0 || lw_background_start(base, watch_power)) &&
-                         (monitor->zones.count + monitor->counters.count == 0 ||
-                          lw_background_start(base, watch_heat));
+    const bool started =
+        ((monitor->clocks.count + monitor->states.count == 0 && !asks_nvml(monitor)) ||
+         lw_background_start(base, watch_clock)) &&
+        (monitor->meter.count == 0 || lw_background_start(base, watch_power)) &&
+        (monitor->zones.count + monitor->counters.count == 0 ||
+         lw_background_start(base, watch_heat));
     return started ? LW_OK : lw_fail(err, LW_NO_MEMORY, "cannot start a thread for the sensors");
 }
 
-lw_status lw_monitor_start(lw_boards boards, lw_clock_domain domain, lw_monitor **out,
-                           lw_error *err)
+lw_status lw_monitor_start(lw_boards boards, lw_gpus_in_use gpus, lw_monitor **out, lw_error *err)
 {
     *out = lw_background_create(sizeof **out, clean_up);
-    const lw_status status =
-        *out ? find_and_watch(*out, boards, domain, err) : lw_out_of_memory(err);
+    const lw_status status = *out ? find_and_watch(*out, boards, gpus, err) : lw_out_of_memory(err);
     if (status != LW_OK) {
         lw_monitor_stop(*out);
         *out = NULL;
@@ -198,7 +207,7 @@ lw_readings lw_monitor_read(lw_monitor *monitor)
         r.watts = NAN;
     if (!is_fresh(monitor->heat_time, heat_interval, now))
         r.celsius = r.throttle_events = NAN;
-    if (monitor->states.count > 0)
+    if (monitor->states.count > 0 || asks_nvml(monitor))
         r.throttle_events = fmax(r.throttle_events, 0) + monitor->state_rises;
     r.throttled_by = monitor->state_cause ? monitor->state_cause : monitor->counted_cause;
     r.joules += r.watts * (now - monitor->power_time);

@@ -3,6 +3,7 @@
 #define LW_CONTROLLER_PLATFORM_MONITOR_H
 
 #include "controller/platform/clock_nodes.h"
+#include "controller/platform/meter.h"
 #include "leeway/causes.h"
 
 typedef struct lw_monitor lw_monitor;
@@ -18,9 +19,13 @@ typedef struct lw_readings {
     lw_cause throttled_by;  /* now or just now: heat, power or nothing */
 } lw_readings;
 
-/* `domain` says whether the CPU or the GPU does the work, and so which clock and meter to read. */
-lw_status lw_monitor_start(lw_boards boards, lw_clock_domain domain, lw_monitor **out,
-                           lw_error *err);
+static inline lw_clock_domain lw_domain_of(lw_gpus_in_use gpus)
+{
+    return gpus.count > 0 ? LW_CLOCK_GPU : LW_CLOCK_CPU;
+}
+
+/* It reads the clock of the first of the GPUs, and the power of all; or without any, the CPU's. */
+lw_status lw_monitor_start(lw_boards boards, lw_gpus_in_use gpus, lw_monitor **out, lw_error *err);
 
 /* Accepts NULL. */
 void lw_monitor_stop(lw_monitor *monitor);

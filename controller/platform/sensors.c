@@ -4,15 +4,15 @@
 
 #include "base/timing.h"
 
-lw_status lw_sensors_open(lw_sensors *sensors, const char *trace, lw_clock_domain domain,
+lw_status lw_sensors_open(lw_sensors *sensors, const char *trace, lw_gpus_in_use gpus,
                           lw_error *err)
 {
-    *sensors = (lw_sensors){.domain = domain};
+    *sensors = (lw_sensors){.gpus = gpus};
     if (trace)
         LW_TRY(lw_clock_trace_load(&sensors->pool, trace, &sensors->trace, err));
     LW_TRY(lw_boards_load(&sensors->pool, &sensors->boards, err));
     sensors->board = lw_board_to_simulate(sensors->boards);
-    return lw_monitor_start(sensors->boards, domain, &sensors->monitor, err);
+    return lw_monitor_start(sensors->boards, gpus, &sensors->monitor, err);
 }
 
 void lw_sensors_close(lw_sensors *sensors)
@@ -25,7 +25,7 @@ void lw_sensors_close(lw_sensors *sensors)
 void lw_sensors_restart(lw_sensors *sensors)
 {
     lw_monitor_stop(sensors->monitor);
-    lw_monitor_start(sensors->boards, sensors->domain, &sensors->monitor, NULL);
+    lw_monitor_start(sensors->boards, sensors->gpus, &sensors->monitor, NULL);
 }
 
 void lw_sensors_pin(lw_sensors *sensors, lw_pinned_clock clock)
@@ -57,8 +57,8 @@ lw_conditions lw_conditions_now(const lw_sensors *sensors, size_t batch)
                          .throttle_events = real.throttle_events,
                          .throttled_by = real.throttled_by};
     /* Just after a sweep pins the clock, the monitor is stale. Later, only it sees a new cap. */
-    const bool monitor_is_current = pinned->domain == sensors->domain && real.clock.hz > 0 &&
-                                    real.clock_time > sensors->pinned_at;
+    const bool monitor_is_current = pinned->domain == lw_domain_of(sensors->gpus) &&
+                                    real.clock.hz > 0 && real.clock_time > sensors->pinned_at;
     const double hz = pinned->hz > 0 ? pinned->hz : lw_clock_trace_hz(&sensors->trace, batch);
     if (hz > 0 && (now.simulated || !monitor_is_current))
         now.clock = (lw_clock_reading){hz, hz};

@@ -15,7 +15,7 @@ typedef struct lw_pinned_clock {
 typedef struct lw_sensors {
     lw_pool pool;
     lw_monitor *monitor;
-    lw_clock_domain domain; /* whose clock is read */
+    lw_gpus_in_use gpus;
     lw_clock_trace trace;
     lw_boards boards;
     const lw_board *board; /* whose power model a simulation uses */
@@ -35,7 +35,7 @@ typedef struct lw_conditions {
 } lw_conditions;
 
 /* `trace` is a clock trace to simulate, or NULL. */
-lw_status lw_sensors_open(lw_sensors *sensors, const char *trace, lw_clock_domain domain,
+lw_status lw_sensors_open(lw_sensors *sensors, const char *trace, lw_gpus_in_use gpus,
                           lw_error *err);
 void lw_sensors_close(lw_sensors *sensors);
 

@@ -311,7 +311,10 @@ LW_API lw_status lw_session_set_miss_rate(lw_session *session, double share, lw_
 /** Forget a stream's earlier frames, so that its next one is computed whole. */
 LW_API lw_status lw_session_reset_stream(lw_session *session, size_t stream, lw_error *err);
 
-/** Plan and time the configs now, which the first deadline would otherwise wait for. */
+/**
+ * Plan and time the configs now, which the first deadline would otherwise wait for. On a GPU, also
+ * record the plans that were made during batches as CUDA graphs.
+ */
 LW_API lw_status lw_session_prepare(lw_session *session, lw_error *err);
 
 /**
@@ -379,11 +382,18 @@ typedef struct lw_request {
     lw_shape *output_shapes;
     /** In a sequence, the camera that the frame is from, counted from 0. */
     size_t stream;
+    /**
+     * Any of the inputs, the frames' pixels and your outputs may lie in the memory of the session's
+     * GPU. The batch first waits for `gpu_stream`, a cudaStream_t, and is complete on return.
+     */
+    bool has_gpu_operands;
+    void *gpu_stream;
 } lw_request;
 
-#define LW_REQUEST_INIT                                                                    \
-    {                                                                                      \
-        sizeof(lw_request), NULL, 0, NULL, NULL, 0, NULL, 0, 0, false, NULL, NULL, NULL, 0 \
+#define LW_REQUEST_INIT                                                                            \
+    {                                                                                              \
+        sizeof(lw_request), NULL, 0, NULL, NULL, 0, NULL, 0, 0, false, NULL, NULL, NULL, 0, false, \
+            NULL                                                                                   \
     }
 
 /**

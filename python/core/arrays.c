@@ -121,3 +121,37 @@ void **lend_outputs(loan *l, PyObject *list, const size_t **bytes)
     }
     return outputs;
 }
+
+/* DLPack's DLTensor, with which its capsules start. */
+typedef struct dlpack_tensor {
+    char *data;
+    int32_t device_type, device_id, rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    const int64_t *shape, *strides;
+    uint64_t byte_offset;
+} dlpack_tensor;
+
+static PyObject *tuple_from(const int64_t *numbers, int rank)
+{
+    lw_shape list = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        list.dims[axis] = numbers[axis];
+    return tuple_of(&list);
+}
+
+/* The capsule is not consumed, so it frees the tensor itself when it goes. */
+PyObject *read_dlpack(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    const dlpack_tensor *t = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!t)
+        return NULL;
+    if (t->rank > LW_MAX_RANK || t->lanes != 1) {
+        refuse("an array has too many dimensions, or vectors as elements");
+        return NULL;
+    }
+    return Py_BuildValue("NiiNN", PyLong_FromVoidPtr(t->data + t->byte_offset), t->code, t->bits,
+                         tuple_from(t->shape, t->rank),
+                         t->strides ? tuple_from(t->strides, t->rank) : Py_BuildValue(""));
+}

@@ -68,6 +68,9 @@ lw_frame *lend_frames(loan *l, PyObject *list, bool is_blue_first);
 /* Writable arrays, or None. `*bytes` gets a list of their sizes. */
 void **lend_outputs(loan *l, PyObject *list, const size_t **bytes);
 
+/* A DLPack capsule's address, type code, bits, shape, and strides in elements or None. */
+PyObject *read_dlpack(PyObject *module, PyObject *capsule);
+
 /* The method tables of files.c, sessions.c and tuning.c. */
 extern PyMethodDef file_functions[], session_functions[], tuning_functions[];
 

@@ -53,23 +53,32 @@ static PyObject *describe_session(PyObject *module, PyObject *handle)
     return Py_BuildValue("sN", info->kernels, PyBool_FromLong(info->depends_on_data));
 }
 
-/* A copy of each of the last batch's outputs, with its shape and type. */
-static PyObject *copy_outputs(PyObject *module, PyObject *handle)
+/* The shape and type of each of the last batch's outputs. */
+static PyObject *describe_outputs(PyObject *module, PyObject *handle)
+{
+    (void)module;
+    lw_session *session = NULL;
+    PyObject *list = as_session(handle, (void *)&session) ? PyList_New(0) : NULL;
+    const lw_tensor *output = NULL;
+    for (size_t i = 0; list && (output = lw_session_output(session, i)); i++)
+        list = appended(list, Py_BuildValue("Ni", tuple_of(&output->shape), (int)output->dtype));
+    return list;
+}
+
+/* Only for an output that lies in the session's own buffer. */
+static PyObject *copy_output(PyObject *module, PyObject *arguments)
 {
     (void)module;
     static const Py_ssize_t sizes[] = {4, 8, 2, 1, 1, 2, 2, 4, 4, 8, 8, 1}; /* by lw_dtype */
     lw_session *session = NULL;
-    PyObject *list = as_session(handle, (void *)&session) ? PyList_New(0) : NULL;
-    const lw_tensor *output = NULL;
-    for (size_t i = 0; list && (output = lw_session_output(session, i)); i++) {
-        Py_ssize_t bytes = sizes[output->dtype];
-        for (int axis = 0; axis < output->shape.rank; axis++)
-            bytes *= output->shape.dims[axis];
-        list =
-            appended(list, Py_BuildValue("NNi", PyByteArray_FromStringAndSize(output->data, bytes),
-                                         tuple_of(&output->shape), (int)output->dtype));
-    }
-    return list;
+    size_t index = 0;
+    if (!PyArg_ParseTuple(arguments, "O&k", as_session, &session, &index))
+        return NULL;
+    const lw_tensor *output = lw_session_output(session, index);
+    Py_ssize_t bytes = sizes[output->dtype];
+    for (int axis = 0; axis < output->shape.rank; axis++)
+        bytes *= output->shape.dims[axis];
+    return PyByteArray_FromStringAndSize(output->data, bytes);
 }
 
 static PyObject *report_of(const lw_session *session)
@@ -107,10 +116,16 @@ static PyObject *serve(PyObject *module, PyObject *arguments)
     PyObject *lists[3];
     int bgr = 0;
     int refuses_stale = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!O&O!pddpk", as_session, &session, &PyList_Type,
-                          &lists[0], &PyList_Type, &lists[1], as_converter, &r.converter,
-                          &PyList_Type, &lists[2], &bgr, &r.ready, &r.due, &refuses_stale,
-                          &r.stream))
+    int has_gpu_operands = 0;
+    PyObject *cuda_stream = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O!O!O!O&pddpkpO!", as_session, &session, &PyList_Type,
+                          &lists[0], &PyList_Type, &lists[1], &PyList_Type, &lists[2], as_converter,
+                          &r.converter, &bgr, &r.ready, &r.due, &refuses_stale, &r.stream,
+                          &has_gpu_operands, &PyLong_Type, &cuda_stream))
+        return NULL;
+    r.has_gpu_operands = has_gpu_operands;
+    r.gpu_stream = PyLong_AsVoidPtr(cuda_stream);
+    if (PyErr_Occurred())
         return NULL;
     loan l = {0};
     r.inputs = lend_tensors(&l, lists[0]);
@@ -233,7 +248,9 @@ static PyObject *metrics(PyObject *module, PyObject *handle)
 PyMethodDef session_functions[] = {FUNCTION(create_scheduler, METH_NOARGS),
                                    FUNCTION(create_session, METH_VARARGS),
                                    FUNCTION(describe_session, METH_O),
-                                   FUNCTION(copy_outputs, METH_O),
+                                   FUNCTION(describe_outputs, METH_O),
+                                   FUNCTION(copy_output, METH_VARARGS),
+                                   FUNCTION(read_dlpack, METH_O),
                                    FUNCTION(serve, METH_VARARGS),
                                    FUNCTION(set_deadline, METH_VARARGS),
                                    FUNCTION(set_max_loss, METH_VARARGS),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any, Union
 
@@ -92,14 +92,16 @@ class Model:
         self.inputs = [_node_arg(*port) for port in inputs]
         self.outputs = [_node_arg(*port) for port in outputs]
 
-    def _in_order(self, feed: Feed, others: Container[str]) -> list[Any]:
+    def _in_order(
+        self, feed: Feed, others: Container[str], take: Callable[[Any], Any] = plain
+    ) -> list[Any]:
         """The feed's arrays in the model's input order, with None for each input in `others`."""
         names = [port.name for port in self.inputs if port.name not in others]
         if not isinstance(feed, Mapping):
             feed = dict.fromkeys(names[:1], feed)
         if not set(names) <= feed.keys() <= {port.name for port in self.inputs}:
             raise InvalidError(f"the inputs are {list(feed)}, but the model takes {names}")
-        return [None if port.name in others else plain(feed[port.name]) for port in self.inputs]
+        return [None if port.name in others else take(feed[port.name]) for port in self.inputs]
 
 
 def as_model(model: Model | FilePath | bytes) -> Model:

@@ -19,6 +19,7 @@ from leeway.binding import IOBinding, OrtValue
 from leeway.configs import Configs, as_configs
 from leeway.errors import InvalidError
 from leeway.frames import Frames, readable
+from leeway.gpu_arrays import GpuArray, as_buffers, on_gpu
 from leeway.model import Feed, FilePath, Model, ModelMetadata, NodeArg, as_model, plain
 from leeway.options import (
     CPU_PROVIDER,
@@ -44,6 +45,23 @@ def _renew_locks() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _operand(values: Any, cuda_stream: int = 0) -> Any:
+    if type(values) is np.ndarray:
+        return plain(values)
+    array = on_gpu(values._array if isinstance(values, OrtValue) else values, cuda_stream)
+    return array.contiguous() if array else plain(values)
+
+
+def _room(name: str, given: Any, cuda_stream: int) -> Any:
+    given = given._array if isinstance(given, OrtValue) else given
+    array = on_gpu(given, cuda_stream)
+    if array:
+        return array.contiguous()
+    if not isinstance(given, np.ndarray) or not given.flags.carray:
+        raise InvalidError(f"the room for output '{name}' must be a contiguous, writable array")
+    return given
 
 
 class Scheduler:
@@ -155,6 +173,7 @@ class InferenceSession:
         self._converter: _core.Converter | None = None
         self._settings: dict[str, Callable[[_core.Session], None]] = {}
         self._planned: list[Any] = []
+        self._has_guessed_on_gpu = False
         self._shapes_decide_outputs = False
         self._output_layouts: dict[tuple[Any, ...], list[_Layout]] = {}
         if miss_rate is not None:
@@ -214,11 +233,13 @@ class InferenceSession:
         return IOBinding(self)
 
     def run_with_iobinding(
-        self, iobinding: IOBinding, run_options: RunOptions | None = None
+        self, iobinding: IOBinding, run_options: RunOptions | None = None, *, cuda_stream: int = 0
     ) -> None:
         if not iobinding._outputs:
             raise InvalidError("no output is bound")
-        iobinding._deliver(self.run(list(iobinding._outputs), iobinding._inputs, run_options))
+        names, out = list(iobinding._outputs), iobinding._rooms_on_gpu()
+        feed: Any = iobinding._inputs
+        iobinding._deliver(self.run(names, feed, run_options, out=out, cuda_stream=cuda_stream))
 
     def run(
         self,
@@ -230,27 +251,34 @@ class InferenceSession:
         due: float = 0,
         refuse_stale: bool = False,
         stream: int = 0,
+        out: Mapping[str, Any] | None = None,
+        cuda_stream: int = 0,
     ) -> Outputs:
         """Inputs are read where they are, and each output is a new array that was written in place.
 
         Args:
             output_names: None for all.
             input_feed: Arrays by name, or the only one. Values are converted, and not scaled.
+                Any may be on the GPU, if it supports DLPack.
             ready: By time.monotonic(), when the input came about. The deadline runs from then.
             due: By time.monotonic(), this call's own deadline.
             refuse_stale: Raise StaleError, and run nothing, if the call cannot be in time.
             stream: In a sequence, the camera that the frame is from.
+            out: By name, your own arrays for outputs, on the host or the GPU.
+            cuda_stream: With arrays on the GPU, the stream to wait for. 0 is the default one.
         """
         if run_options is not None and run_options.terminate:
             raise InvalidError("the run's options say to terminate")
         arrays: list[Any]
         if type(input_feed) is dict and not self._fixed and list(input_feed) == self._names:
-            arrays = [plain(values) for values in input_feed.values()]
+            arrays = [_operand(values, cuda_stream) for values in input_feed.values()]
         else:
-            arrays = self.model._in_order(input_feed, self._fixed.keys())
+            arrays = self.model._in_order(
+                input_feed, self._fixed.keys(), lambda values: _operand(values, cuda_stream)
+            )
         shapes = tuple([None if array is None else array.shape for array in arrays])
         rest = ready, due, refuse_stale, stream
-        return self._serve(output_names, shapes, arrays, None, [], False, *rest)
+        return self._serve(output_names, shapes, arrays, None, [], False, out, cuda_stream, *rest)
 
     def run_frames(
         self,
@@ -260,6 +288,8 @@ class InferenceSession:
         due: float = 0,
         refuse_stale: bool = False,
         stream: int = 0,
+        out: Mapping[str, Any] | None = None,
+        cuda_stream: int = 0,
     ) -> Outputs:
         """As `run`, on uint8 frames of any size, which are converted inside the deadline.
 
@@ -270,10 +300,10 @@ class InferenceSession:
         converter = self._converter or self._start_converter()
         shape = (len(frames), *self._frame_shape[1:])
         shapes = tuple([None if name in self._fixed else shape for name in self._names])
-        pixels = [readable(frame) for frame in frames]
+        pixels = [on_gpu(frame, cuda_stream) or readable(frame) for frame in frames]
         arrays = [None] * len(shapes)
         rest = ready, due, refuse_stale, stream
-        return self._serve(None, shapes, arrays, converter, pixels, bgr, *rest)
+        return self._serve(None, shapes, arrays, converter, pixels, bgr, out, cuda_stream, *rest)
 
     def set_deadline(self, ms: float | None) -> None:
         """For each call that has none of its own."""
@@ -303,6 +333,11 @@ class InferenceSession:
         with self._lock:
             if self._handle is not None:
                 _core.reset_stream(self._handle, stream)
+
+    def prepare(self) -> None:
+        """Times the configs now. On a GPU, records the plans for shapes that calls have brought."""
+        with self._lock:
+            _core.prepare(self._session())
 
     def time_baseline(self) -> float:
         """The milliseconds of a full batch under the first config."""
@@ -375,6 +410,7 @@ class InferenceSession:
                         for shape in shapes
                     ]
                 )
+                self._has_guessed_on_gpu = is_guess and self.kernels == "cuda"
             except InvalidError as error:
                 # A node may need more than the one sample guessed; the first call will tell.
                 if not is_guess or ": node " not in str(error):
@@ -412,45 +448,79 @@ class InferenceSession:
         converter: _core.Converter | None,
         frames: list[Any],
         bgr: bool,
+        out: Mapping[str, Any] | None,
+        cuda_stream: int,
         ready: float,
         *limits: Any,
     ) -> Outputs:
         if isinstance(names, str):
             raise InvalidError(f"output_names is a list, such as ['{names}'], or None")
         places = None if not names else [self._place_of(name) for name in names]
+        given = (
+            {self._place_of(name): _room(name, out[name], cuda_stream) for name in out}
+            if out
+            else {}
+        )
         with self._lock:
-            if self._handle is None:
-                ready = ready or time.monotonic()
-                self._plan(
-                    [
-                        np.array(array) if name in self._parameters and array is not None else shape
-                        for name, shape, array in zip(self._names, shapes, arrays)
-                    ]
-                )
+            if self._handle is None or self._has_guessed_on_gpu:
+                ready = self._plan_for_first_call(shapes, arrays, ready)
             handle, layouts = self._session(), self._output_layouts.get(shapes)
-            rooms: list[Any] = (
-                [np.empty(*layout) for layout in layouts]
-                if layouts
-                else [None] * len(self.model.outputs)
+            rooms: list[Any] = [
+                given[i] if i in given else np.empty(*layouts[i]) if layouts else None
+                for i in range(len(self.model.outputs))
+            ]
+            operands: Sequence[Any] = arrays, rooms, frames
+            uses_gpu = GpuArray in map(type, (*arrays, *given.values(), *frames))
+            if uses_gpu:
+                operands = [as_buffers(each) for each in operands]
+            report = _core.serve(
+                handle, *operands, converter, bgr, ready, *limits, uses_gpu, cuda_stream
             )
-            report = _core.serve(handle, arrays, rooms, converter, frames, bgr, ready, *limits)
-            outputs = Outputs(rooms if layouts else self._copy_outputs(shapes))
-        if places is not None:
-            outputs = Outputs([outputs[place] for place in places])
+            layouts = layouts or self._copy_outputs(shapes, rooms)
+        for place, room in given.items():
+            name, (shape, dtype) = self.model.outputs[place].name, layouts[place]
+            if (room.shape, room.dtype) != (shape, np.dtype(dtype)):
+                found, has = f"{np.dtype(dtype)}{shape}", f"{room.dtype}{room.shape}"
+                raise InvalidError(f"output '{name}' is {found}, but its room is {has}")
+            rooms[place] = out and out[name]
+        outputs = Outputs(rooms if places is None else [rooms[place] for place in places])
         outputs._report = report
         return outputs
 
-    def _copy_outputs(self, shapes: tuple[Any, ...]) -> list[Any]:
-        """Where it can, it notes their layouts, so that later calls write them in place."""
-        arrays: list[Any] = [
-            np.ndarray(shape, _DTYPES[dtype], data)
-            for data, shape, dtype in _core.copy_outputs(self._session())
-        ]
+    def _plan_for_first_call(
+        self, shapes: tuple[Any, ...], arrays: list[Any], ready: float
+    ) -> float:
+        """A GPU's plans are recorded only with a new session. Gives when the call was ready."""
+        self._has_guessed_on_gpu = False
+        if self._handle is not None and list(shapes) == self._planned:
+            return ready
+        start = time.monotonic()
+        values = dict(zip(self._names, arrays))
+        for name in self._parameters:
+            if isinstance(values[name], GpuArray):
+                raise InvalidError(f"input '{name}' is a parameter, so it must be on the host")
+        self._plan(
+            [
+                np.array(values[name])
+                if name in self._parameters and values[name] is not None
+                else shape
+                for name, shape in zip(self._names, shapes)
+            ]
+        )
+        return ready or start
+
+    def _copy_outputs(self, shapes: tuple[Any, ...], rooms: list[Any]) -> list[_Layout]:
+        """Fills in the missing rooms. Where it can, it notes the layouts, for later calls."""
+        layouts = []
+        for i, (shape, dtype) in enumerate(_core.describe_outputs(self._session())):
+            layouts.append((shape, _DTYPES[dtype]))
+            if rooms[i] is None:
+                rooms[i] = np.ndarray(*layouts[i], _core.copy_output(self._session(), i))
         if self._shapes_decide_outputs:
             if len(self._output_layouts) == _MOST_LAYOUTS:
                 self._output_layouts.clear()
-            self._output_layouts[shapes] = [(array.shape, array.dtype.char) for array in arrays]
-        return arrays
+            self._output_layouts[shapes] = layouts
+        return layouts
 
     def _place_of(self, output: str) -> int:
         names = [port.name for port in self.model.outputs]

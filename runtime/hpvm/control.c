@@ -101,8 +101,8 @@ void llvm_hpvm_initializeRuntimeController(const char *config_path)
     init_loop_from_environment(c);
     hpvm_start();
     const bool on_gpu = hpvm.has_gpu && (!c->file || lw_has_gpu_lines(c->file));
-    hpvm_check(lw_control_open(&c->loop, lw_environment("LEEWAY_CLOCK"),
-                               on_gpu ? LW_CLOCK_GPU : LW_CLOCK_CPU, &hpvm_error));
+    const lw_gpus_in_use gpus = {on_gpu, {on_gpu ? hpvm.stream->gpu->bus_id : NULL}};
+    hpvm_check(lw_control_open(&c->loop, lw_environment("LEEWAY_CLOCK"), gpus, &hpvm_error));
     hpvm_check(lw_profile_open(&c->loop.profile, &hpvm_error));
     char whole_path[PATH_MAX];
     hpvm_report_to_sweep(&(lw_sweep_report){0}, realpath(path, whole_path) ? whole_path : path);

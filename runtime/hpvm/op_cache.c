@@ -4,9 +4,8 @@
 enum { MOST_KERNELS = 1024 };
 
 typedef struct cached_op {
-    lw_op op;
+    hpvm_prepared_op prepared;
     const lw_backend *backend;
-    lw_kernel *kernel;
 } cached_op;
 
 static cached_op cache[MOST_KERNELS];
@@ -16,7 +15,7 @@ static lw_pool pool;
 void hpvm_clear_op_cache(void)
 {
     while (count > 0)
-        lw_kernel_destroy(cache[--count].kernel);
+        lw_kernel_destroy(cache[--count].prepared.kernel);
     lw_pool_release(&pool);
     pool = (lw_pool){0};
 }
@@ -40,23 +39,23 @@ static lw_op lasting_copy(lw_op op)
     return op;
 }
 
-static const lw_kernel *find_kernel(const lw_op *op)
+static hpvm_prepared_op *find_kernel(const lw_op *op)
 {
     for (size_t tried = 0; tried < count; tried++) {
-        const cached_op *entry = &cache[next++ % count];
-        if (entry->backend == hpvm_backend() && lw_op_equal(&entry->op, op))
-            return entry->kernel;
+        cached_op *entry = &cache[next++ % count];
+        if (entry->backend == hpvm_backend() && lw_op_equal(&entry->prepared.op, op))
+            return &entry->prepared;
     }
     if (count == MOST_KERNELS)
         hpvm_clear_op_cache();
     hpvm_check(lw_shape_check(&op->output.shape, &hpvm_error));
     cached_op *entry = &cache[count];
-    *entry = (cached_op){lasting_copy(*op), hpvm_backend(), NULL};
+    *entry = (cached_op){{.op = lasting_copy(*op)}, hpvm_backend()};
     const lw_kernel_request request = {
-        .ops = &entry->op, .op_count = 1, .batch = 1, .stream = hpvm.stream};
-    hpvm_check(lw_backend_prepare(entry->backend, request, &entry->kernel, &hpvm_error));
+        .ops = &entry->prepared.op, .op_count = 1, .batch = 1, .stream = hpvm.stream};
+    hpvm_check(lw_backend_prepare(entry->backend, request, &entry->prepared.kernel, &hpvm_error));
     count++;
-    return entry->kernel;
+    return &entry->prepared;
 }
 
 void hpvm_run_op(const lw_op *op, const float *const *inputs, float *output)

@@ -114,9 +114,19 @@ double hpvm_now(void)
     return lw_now() - hpvm.setup_seconds;
 }
 
-void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *inputs,
+static void check_against_cpu(const hpvm_prepared_op *prepared, const lw_call *call)
+{
+    const double start = lw_now();
+    if (lw_gpu_run_checked(&hpvm.cpu, &prepared->op, 1, prepared->kernel, call, &hpvm_error) !=
+        LW_OK)
+        hpvm_fail("%s; LEEWAY_DEVICE=cpu does without the GPU", hpvm_error.message);
+    hpvm.setup_seconds += lw_now() - start;
+}
+
+void hpvm_run_kernel(hpvm_prepared_op *prepared, size_t units, const float *const *inputs,
                      float *output)
 {
+    const lw_kernel *kernel = prepared->kernel;
     /* A power of two, so that few sizes of buffer serve all the kernels. */
     size_t stride = LW_CACHE_LINE;
     while (stride < kernel->scratch_bytes && stride < SIZE_MAX / 2)
@@ -131,6 +141,10 @@ void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *
                           .scratch_stride = stride,
                           .noise_stream = lw_random_bits(&hpvm.random),
                           .stream = hpvm.stream};
-    kernel->run(kernel, &call);
+    if (hpvm.on_gpu && !prepared->has_run && units > 0)
+        check_against_cpu(prepared, &call);
+    else
+        kernel->run(kernel, &call);
+    prepared->has_run |= units > 0;
     hpvm_return_buffer(scratch);
 }

@@ -57,7 +57,14 @@ bool hpvm_use_gpu(bool wanted);
 /* The current device's backend. */
 const lw_backend *hpvm_backend(void);
 
-void hpvm_run_kernel(const lw_kernel *kernel, size_t units, const float *const *inputs,
+typedef struct hpvm_prepared_op {
+    lw_op op;
+    lw_kernel *kernel;
+    bool has_run;
+} hpvm_prepared_op;
+
+/* On a GPU, a kernel's first run is held against the CPU. */
+void hpvm_run_kernel(hpvm_prepared_op *prepared, size_t units, const float *const *inputs,
                      float *output);
 
 /* Frees the threads and the spare buffers. The next op reads the environment again. */

@@ -15,12 +15,11 @@ typedef struct hpvm_kernel {
     lw_pool pool;
     hpvm_layer layer;
     lw_operand inputs[2]; /* the second is the residual */
-    lw_op op;
+    hpvm_prepared_op prepared;
     uint64_t bias_version;
     size_t batch;
     const char *backend;
     unsigned generation; /* of the config file under which it was last used */
-    lw_kernel *kernel;
     unsigned trials;
     double least_seconds; /* for one sample, in those trials */
 } hpvm_kernel;
@@ -29,7 +28,7 @@ static void drop(hpvm_kernel **link)
 {
     hpvm_kernel *entry = *link;
     *link = entry->next;
-    lw_kernel_destroy(entry->kernel);
+    lw_kernel_destroy(entry->prepared.kernel);
     lw_pool_release(&entry->pool);
     free(entry);
 }
@@ -48,7 +47,7 @@ static void describe(hpvm_kernel *entry, lw_knobs knobs)
     const hpvm_layer *layer = &entry->layer;
     const lw_shape x = hpvm_shape(layer->x);
     const lw_shape w = hpvm_shape(layer->w);
-    lw_op *op = &entry->op;
+    lw_op *op = &entry->prepared.op;
     *op = (lw_op){.kind = LW_OP_CONV,
                   .input_count = 1 + (layer->residual != NULL),
                   .inputs = entry->inputs,
@@ -86,13 +85,14 @@ static bool matches(const hpvm_kernel *made, const hpvm_kernel *wanted)
 {
     const hpvm_layer *a = &made->layer;
     const hpvm_layer *b = &wanted->layer;
-    return lw_knobs_equal(&made->op.knobs, &wanted->op.knobs) && made->batch >= wanted->batch &&
-           made->backend == wanted->backend && made->bias_version == wanted->bias_version &&
+    return lw_knobs_equal(&made->prepared.op.knobs, &wanted->prepared.op.knobs) &&
+           made->batch >= wanted->batch && made->backend == wanted->backend &&
+           made->bias_version == wanted->bias_version &&
            lw_shape_equal(&made->inputs->shape, &wanted->inputs->shape) &&
-           lw_shape_equal(&made->op.output.shape, &wanted->op.output.shape) &&
-           made->op.input_count == wanted->op.input_count && a->dense == b->dense &&
-           memcmp(&a->window, &b->window, sizeof a->window) == 0 && a->groups == b->groups &&
-           a->flipped == b->flipped && a->extra_gain == b->extra_gain &&
+           lw_shape_equal(&made->prepared.op.output.shape, &wanted->prepared.op.output.shape) &&
+           made->prepared.op.input_count == wanted->prepared.op.input_count &&
+           a->dense == b->dense && memcmp(&a->window, &b->window, sizeof a->window) == 0 &&
+           a->groups == b->groups && a->flipped == b->flipped && a->extra_gain == b->extra_gain &&
            a->activation.function == b->activation.function && a->activation.a == b->activation.a &&
            a->activation.b == b->activation.b;
 }
@@ -108,7 +108,8 @@ static const float *filters_of(hpvm_kernel *entry)
         return values;
     float *filters = hpvm_need(lw_pool_alloc(&entry->pool, count, sizeof *filters));
     const size_t depth = (size_t)entry->inputs->shape.dims[3];
-    const size_t taps = (size_t)(entry->op.conv.rows.size * entry->op.conv.columns.size);
+    const size_t taps =
+        (size_t)(entry->prepared.op.conv.rows.size * entry->prepared.op.conv.columns.size);
     for (size_t i = 0; i < count; i++) {
         const size_t turned = layer->flipped ? i - i % taps + (taps - 1 - i % taps) : i;
         filters[i] = values[layer->dense ? i % depth * (count / depth) + i / depth : turned] *
@@ -122,17 +123,17 @@ static hpvm_kernel *pack(const hpvm_kernel *wanted, const float *bias)
     const double start = lw_now();
     hpvm_kernel *entry = hpvm_need(malloc(sizeof *entry));
     *entry = *wanted;
-    entry->op.inputs = entry->inputs;
-    entry->op.conv.weights = filters_of(entry);
+    entry->prepared.op.inputs = entry->inputs;
+    entry->prepared.op.conv.weights = filters_of(entry);
     if (bias)
-        entry->op.conv.bias = hpvm_need(
+        entry->prepared.op.conv.bias = hpvm_need(
             lw_pool_copy(&entry->pool, bias, entry->layer.bias->abi.num_elems, sizeof *bias));
-    const lw_kernel_request request = {.ops = &entry->op,
+    const lw_kernel_request request = {.ops = &entry->prepared.op,
                                        .op_count = 1,
                                        .batch = entry->batch,
                                        .allocator = &lw_host_allocator,
                                        .stream = hpvm.stream};
-    hpvm_check(lw_backend_prepare(hpvm_backend(), request, &entry->kernel, &hpvm_error));
+    hpvm_check(lw_backend_prepare(hpvm_backend(), request, &entry->prepared.kernel, &hpvm_error));
     hpvm.setup_seconds += lw_now() - start;
     return entry;
 }
@@ -196,9 +197,9 @@ static size_t samples_to_time(const hpvm_kernel *entry, size_t samples)
 {
     const double least_macs = 2e7;
     const double least_uses_of_a_weight = 64;
-    const double macs = lw_op_macs(&entry->op);
-    const double wanted =
-        fmax(least_macs, least_uses_of_a_weight * (double)lw_conv_weight_count(&entry->op));
+    const double macs = lw_op_macs(&entry->prepared.op);
+    const double wanted = fmax(least_macs, least_uses_of_a_weight *
+                                               (double)lw_conv_weight_count(&entry->prepared.op));
     const double threads = hpvm.thread_pool->team.size;
     return hpvm.on_gpu ? samples : (size_t)fmin(ceil(wanted / macs) * threads, (double)samples);
 }
@@ -212,11 +213,11 @@ double hpvm_time_layer(const hpvm_layer *layer, lw_knobs knobs, unsigned trial)
         find_inputs(layer, inputs);
         const size_t units = samples_to_time(entry, samples);
         float *output = hpvm_take_values(
-            lw_size_mul(units * sizeof(float), lw_shape_count(&entry->op.output.shape)));
+            lw_size_mul(units * sizeof(float), lw_shape_count(&entry->prepared.op.output.shape)));
         const uint64_t random = hpvm.random; /* simulated errors must not depend on this */
         wait_for_gpu();
         const double start = lw_now();
-        hpvm_run_kernel(entry->kernel, units, inputs, output);
+        hpvm_run_kernel(&entry->prepared, units, inputs, output);
         wait_for_gpu();
         const double seconds = lw_now() - start;
         hpvm.random = random;
@@ -232,7 +233,7 @@ hpvm_tensor *hpvm_new_layer_result(const hpvm_layer *layer, lw_knobs knobs)
 {
     hpvm_kernel described = {.layer = *layer};
     describe(&described, knobs);
-    const int64_t *out = described.op.output.shape.dims;
+    const int64_t *out = described.prepared.op.output.shape.dims;
     return hpvm_new_empty_result(float_type,
                                  &LW_SHAPE((int64_t)described.batch, out[3], out[1], out[2]));
 }
@@ -240,13 +241,13 @@ hpvm_tensor *hpvm_new_layer_result(const hpvm_layer *layer, lw_knobs knobs)
 hpvm_tensor *hpvm_run_layer(const hpvm_layer *layer, lw_knobs knobs, hpvm_tensor *result,
                             lw_promise_cost *cost)
 {
-    const hpvm_kernel *entry = find_kernel(layer, knobs);
+    hpvm_kernel *entry = find_kernel(layer, knobs);
     const size_t samples = (size_t)hpvm_shape(layer->x).dims[0];
     const float *inputs[2];
     find_inputs(layer, inputs);
     result = result ? result : hpvm_new_layer_result(layer, knobs);
-    hpvm_run_kernel(entry->kernel, samples, inputs, hpvm_overwrite(result, HPVM_NHWC));
+    hpvm_run_kernel(&entry->prepared, samples, inputs, hpvm_overwrite(result, HPVM_NHWC));
     if (cost)
-        *cost = lw_promise_op_cost(&entry->op, samples, 1);
+        *cost = lw_promise_op_cost(&entry->prepared.op, samples, 1);
     return result;
 }

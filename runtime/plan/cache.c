@@ -10,6 +10,7 @@ typedef struct lw_cache_entry {
     lw_plan *plan;
     lw_weights *weights;
     lw_kernel *kernel;
+    bool is_checked;
     lw_kernel_request request;
     lw_op ops[]; /* the request's */
 } entry;
@@ -128,7 +129,8 @@ static lw_status find_weights(lw_planner *planner, const lw_backend *backend,
 }
 
 lw_status lw_planner_kernel(lw_planner *planner, const lw_backend *backend,
-                            lw_kernel_request request, const lw_kernel **out, lw_error *err)
+                            lw_kernel_request request, const lw_kernel **out, bool **is_checked,
+                            lw_error *err)
 {
     const entry *found = find(planner, &request, has_kernel);
     if (!found) {
@@ -143,6 +145,8 @@ lw_status lw_planner_kernel(lw_planner *planner, const lw_backend *backend,
         found = e;
     }
     *out = found->kernel;
+    if (is_checked)
+        *is_checked = &((entry *)found)->is_checked;
     return LW_OK;
 }
 

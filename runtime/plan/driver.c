@@ -53,32 +53,90 @@ lw_status lw_driver_reserve(lw_driver *driver, const lw_plan *plan, size_t batch
     return LW_OK;
 }
 
-static void queue_steps(void *pass)
-{
-    lw_pass_all_steps(pass);
-}
+/* Steps that can be recorded together. There are none if the first is a port's, or the CPU's. */
+typedef struct stretch {
+    const lw_pass *pass;
+    size_t first, end;
+} stretch;
 
-/* A chunk is not recorded the first time, when cuDNN and cuBLAS still load code and allocate. */
-static lw_replay *find_replay(lw_driver *driver, lw_lane *lane, lw_pass *pass)
+static stretch stretch_from(const lw_pass *pass, size_t first)
 {
     const lw_plan *plan = pass->run->plan;
-    if (plan->is_mixed || pass->run->node_seconds)
-        return NULL;
-    lw_recording *found = lane->recordings;
-    bool is_known = false;
-    for (lw_recording *r = found; !is_known && r < lane->recordings + LW_MOST_RECORDINGS; r++) {
-        is_known = r->plan == plan->serial && r->units == pass->units;
-        found = is_known || r->last_use < found->last_use ? r : found;
+    size_t end = first;
+    while (end < plan->step_count && plan->steps[end].device == LW_ON_GPU &&
+           lw_port_of_step(plan, &plan->steps[end]) == LW_NONE)
+        end++;
+    return (stretch){pass, first, end};
+}
+
+static void queue_stretch(void *context)
+{
+    const stretch *s = context;
+    const lw_step *steps = s->pass->run->plan->steps;
+    for (size_t i = s->first; i < s->end; i++)
+        lw_pass_step(s->pass, &steps[i], steps[i].kernel, 0, s->pass->units);
+}
+
+static lw_recording *find_recording(lw_driver *driver, lw_lane *lane, stretch s)
+{
+    for (lw_recording *r = lane->recordings; r < lane->recordings + LW_MOST_RECORDINGS; r++) {
+        if (r->plan == s.pass->run->plan->serial && r->units == s.pass->units &&
+            r->first_step == s.first) {
+            r->last_use = ++driver->uses;
+            return r;
+        }
     }
-    if (!is_known) {
-        plan->gpu->forget(lane->space.stream, found->replay);
-        *found = (lw_recording){.plan = plan->serial, .units = pass->units};
+    return NULL;
+}
+
+/* The steps first run on whatever the arena holds, since the libraries then load their code. */
+static lw_status record_stretch(lw_driver *driver, lw_lane *lane, stretch s, lw_error *err)
+{
+    const int most_tries = 3; /* a call on another thread can spoil a recording */
+    lw_stream *stream = lane->space.stream;
+    queue_stretch(&s);
+    LW_TRY(driver->gpu->wait(stream, err));
+    lw_recording *oldest = lane->recordings;
+    for (lw_recording *r = oldest; r < lane->recordings + LW_MOST_RECORDINGS; r++)
+        oldest = r->last_use < oldest->last_use ? r : oldest;
+    driver->gpu->forget(stream, oldest->replay);
+    *oldest =
+        (lw_recording){s.pass->run->plan->serial, ++driver->uses, s.pass->units, s.first, NULL};
+    for (int i = 0; i < most_tries && !oldest->replay; i++)
+        oldest->replay = driver->gpu->record(stream, queue_stretch, &s);
+    return LW_OK;
+}
+
+lw_status lw_driver_record(lw_driver *driver, const lw_plan *plan, size_t units, lw_error *err)
+{
+    const lw_run run = {.plan = plan};
+    for (size_t i = 0; i * plan->chunk < units; i++) {
+        lw_lane *lane = &driver->lanes[i % LW_LANE_COUNT];
+        const lw_pass pass = {&run, &lane->space,
+                              .units = LW_MIN(plan->chunk, units - i * plan->chunk)};
+        lw_pass_start(&pass);
+        for (size_t step = 0; step < plan->step_count; step++) {
+            const stretch s = stretch_from(&pass, step);
+            if (s.end > step && !find_recording(driver, lane, s))
+                LW_TRY(record_stretch(driver, lane, s, err));
+            step = s.end;
+        }
     }
-    found->last_use = ++driver->chunks_run;
-    /* A call on another thread can spoil a recording. */
-    if (++found->uses >= 2 && found->uses <= 4 && !found->replay)
-        found->replay = plan->gpu->record(lane->space.stream, queue_steps, pass);
-    return found->replay;
+    return LW_OK;
+}
+
+static void queue_chunk(lw_driver *driver, lw_lane *lane, const lw_pass *pass)
+{
+    const lw_plan *plan = pass->run->plan;
+    for (size_t step = 0; step < plan->step_count;) {
+        stretch s = stretch_from(pass, step);
+        const lw_recording *known = s.end > step ? find_recording(driver, lane, s) : NULL;
+        step = s.end = LW_MAX(s.end, step + 1);
+        if (known && known->replay)
+            driver->gpu->replay(lane->space.stream, known->replay);
+        else
+            queue_stretch(&s);
+    }
 }
 
 void lw_driver_run(lw_driver *driver, const lw_run *run, const lw_call *host)
@@ -102,11 +160,10 @@ void lw_driver_run(lw_driver *driver, const lw_run *run, const lw_call *host)
         if (pass->units == 0)
             continue;
         lw_pass_start(pass);
-        lw_replay *replay = find_replay(driver, lane, pass);
-        if (replay)
-            driver->gpu->replay(lane->space.stream, replay);
-        else
+        if (run->node_seconds)
             lw_pass_all_steps(pass);
+        else
+            queue_chunk(driver, lane, pass);
     }
     lw_stretch(start, run->slowdown);
 }

@@ -67,6 +67,13 @@ lw_status lw_executor_reserve(lw_executor *executor, const lw_plan *plan, size_t
     return LW_OK;
 }
 
+lw_status lw_executor_check(const lw_executor *executor, const lw_plan *plan, size_t driver,
+                            lw_error *err)
+{
+    const lw_call host = {.team = &lw_serial_team, .scratch = executor->scratch.data};
+    return plan->gpu ? lw_driver_check(&executor->drivers[driver], plan, &host, err) : LW_OK;
+}
+
 bool lw_executor_reserve_handover(lw_executor *executor, size_t bytes)
 {
     bool has_room = true;

@@ -34,6 +34,10 @@ lw_status lw_executor_widen(lw_executor *executor, size_t batch, lw_error *err);
 lw_status lw_executor_reserve(lw_executor *executor, const lw_plan *plan, size_t driver,
                               lw_error *err);
 
+/* As lw_driver_check(), for a plan that has been reserved. */
+lw_status lw_executor_check(const lw_executor *executor, const lw_plan *plan, size_t driver,
+                            lw_error *err);
+
 /* Makes room for a cut's `bytes`. False if memory is short. */
 bool lw_executor_reserve_handover(lw_executor *executor, size_t bytes);
 

@@ -1,71 +1,8 @@
 #include "runtime/plan/pass.h"
 
-#include <assert.h>
-#include <string.h>
-
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/timing.h"
-
-typedef struct conversion {
-    lw_dtype from_type, to_type;
-    const char *from;
-    char *to;
-    size_t count, tasks;
-} conversion;
-
-static void convert_part(void *context, size_t task, int worker)
-{
-    (void)worker;
-    const conversion *c = context;
-    const size_t first = c->count * task / c->tasks;
-    lw_convert(c->from_type, c->from + first * lw_dtype_size(c->from_type),
-               c->count * (task + 1) / c->tasks - first, c->to_type,
-               c->to + first * lw_dtype_size(c->to_type));
-}
-
-/* Gives where the kernels find the input: in the caller's memory, or converted into `room`. */
-static void *take_input(const lw_pass *pass, size_t port, char *room)
-{
-    const size_t values_per_task = (size_t)1 << 16;
-    const lw_plan *plan = pass->run->plan;
-    const lw_tensor *input = &pass->run->inputs[port];
-    const lw_value *value = &plan->graph.values[plan->graph.inputs[port].value];
-    const size_t count = lw_value_count(value);
-    conversion c = {input->dtype,
-                    value->dtype,
-                    (const char *)input->data +
-                        pass->first_unit * count * lw_dtype_size(input->dtype),
-                    room,
-                    pass->units * count,
-                    0};
-    if (c.from_type == c.to_type && !plan->stages_ports)
-        return (void *)c.from;
-    const lw_team *team = pass->host.team;
-    c.tasks = LW_MIN(lw_ceil_div(c.count, values_per_task), (size_t)team->size);
-    team->run(team, c.tasks, convert_part, &c);
-    return room;
-}
-
-void lw_pass_start(const lw_pass *pass)
-{
-    const lw_run *run = pass->run;
-    const lw_graph *graph = &run->plan->graph;
-    void **ports = pass->space->ports.data;
-    assert(pass->units <= run->plan->chunk &&
-           pass->space->arenas[LW_ON_CPU].bytes >= run->plan->arena_bytes[LW_ON_CPU]);
-    for (size_t i = 0; i < graph->input_count + graph->output_count; i++) {
-        const size_t bytes = lw_port_bytes(graph, lw_port_at(graph, i));
-        const size_t room = run->plan->port_room[i];
-        if (bytes == 0 || lw_port_at(graph, i)->is_constant)
-            continue;
-        ports[i] = room != LW_NONE
-                       ? (char *)pass->space->arenas[LW_ON_CPU].data + room
-                       : (char *)run->outputs[i - graph->input_count] + pass->first_unit * bytes;
-        if (i < graph->input_count && run->inputs)
-            ports[i] = take_input(pass, i, ports[i]);
-    }
-}
 
 void *lw_pass_address(const lw_pass *pass, size_t value, size_t unit)
 {
@@ -124,10 +61,9 @@ static void run_on_cpu(const lw_pass *pass, const lw_step *step, const lw_kernel
         record_time(pass, step, weights, seconds);
 }
 
-void lw_pass_step(const lw_pass *pass, const lw_step *step, const lw_kernel *kernel, size_t unit,
-                  size_t units)
+lw_call lw_pass_call(const lw_pass *pass, const lw_step *step, size_t unit, size_t units)
 {
-    lw_workspace *space = pass->space;
+    const lw_workspace *space = pass->space;
     const lw_node *last = lw_step_end(pass->run->plan, step);
     const void **operands = space->operands.data;
     lw_call call = step->device == LW_ON_GPU
@@ -140,10 +76,20 @@ void lw_pass_step(const lw_pass *pass, const lw_step *step, const lw_kernel *ker
         operands[i] = lw_pass_address(pass, step->inputs[i], unit);
     for (size_t i = 0; i < lw_op_output_count(&last->op); i++)
         call.outputs[i] = lw_pass_address(pass, last->outputs[i], unit);
+    return call;
+}
+
+void lw_pass_step(const lw_pass *pass, const lw_step *step, const lw_kernel *kernel, size_t unit,
+                  size_t units)
+{
+    const size_t port = lw_port_of_step(pass->run->plan, step);
+    const lw_call call = lw_pass_call(pass, step, unit, units);
     /* A CPU step waits for the copies that write its inputs or read its outputs' memory. */
-    if (step->device == LW_ON_GPU)
+    if (port != LW_NONE)
+        lw_pass_cross(pass, step, port);
+    else if (step->device == LW_ON_GPU)
         kernel->run(kernel, &call);
-    else if (!space->stream || wait_for_gpu(space))
+    else if (!pass->space->stream || wait_for_gpu(pass->space))
         run_on_cpu(pass, step, kernel, call);
 }
 
@@ -175,15 +121,9 @@ void lw_pass_all_steps(const lw_pass *pass)
 void lw_pass_finish(const lw_pass *pass)
 {
     const lw_run *run = pass->run;
-    const lw_graph *graph = &run->plan->graph;
     if (!wait_for_gpu(pass->space))
         return;
-    for (size_t i = 0; i < graph->output_count; i++) {
-        const size_t bytes = lw_port_bytes(graph, &graph->outputs[i]);
-        if (bytes > 0 && !graph->outputs[i].is_constant)
-            memcpy((char *)run->outputs[i] + pass->first_unit * bytes,
-                   lw_pass_address(pass, graph->outputs[i].value, 0), pass->units * bytes);
-    }
+    lw_pass_deliver(pass);
     for (size_t i = 0; run->node_seconds && i < run->plan->step_count; i++)
         if (run->plan->steps[i].device == LW_ON_GPU)
             record_time(pass, &run->plan->steps[i], (double[LW_MAX_FUSED]){0},

@@ -29,6 +29,7 @@ typedef struct lw_run {
     bool in_batch;              /* its units count towards the thread pool's shares of a batch */
     struct lw_frame_job *frame; /* optional, for a session: it runs in the plan's place */
     lw_plan_part part;          /* zeroed for the whole plan */
+    const bool *is_on_gpu; /* optional: for each direct port, whether it is in the GPU's memory */
 } lw_run;
 
 typedef struct lw_buffer {
@@ -65,19 +66,36 @@ bool lw_workspace_create_like(lw_workspace *space, const lw_workspace *model);
 bool lw_buffer_reserve(lw_buffer *buffer, size_t bytes, const lw_allocator *allocator);
 lw_status lw_workspace_reserve(lw_workspace *space, const lw_plan *plan, lw_error *err);
 
+/* In a stream's pinned memory or GPU memory, which goes when the stream is closed. */
+bool lw_buffer_reserve_on(lw_buffer *buffer, size_t bytes, lw_stream *stream, bool pinned);
+
 void lw_buffer_release(lw_buffer *buffer, const lw_allocator *allocator);
 void lw_workspace_release(lw_workspace *space);
 
 /* Gives the failure, and forgets it. */
 lw_status lw_workspace_outcome(lw_workspace *space, lw_error *err);
 
-/* pass.c */
+/* ports.c */
+
+/* Ordinary values for so many units of each input. NULL if out of memory. */
+const lw_tensor *lw_seeded_inputs(lw_pool *pool, const lw_graph *graph, size_t units);
 
 /* Finds the chunk's ports. It converts the inputs that need it, unless the run has none. */
 void lw_pass_start(const lw_pass *pass);
 
+/* Queues the copy between a direct port and its value on the GPU. */
+void lw_pass_cross(const lw_pass *pass, const lw_step *step, size_t port);
+
+/* Hands over the staged outputs, once the GPU is done. */
+void lw_pass_deliver(const lw_pass *pass);
+
+/* pass.c */
+
 /* The value's part for the group that starts `unit` units into the chunk. */
 void *lw_pass_address(const lw_pass *pass, size_t value, size_t unit);
+
+/* A step's call. Its list of inputs lasts until the next. */
+lw_call lw_pass_call(const lw_pass *pass, const lw_step *step, size_t unit, size_t units);
 
 /* Runs `kernel` in a step's place. On a GPU it is only queued. */
 void lw_pass_step(const lw_pass *pass, const lw_step *step, const lw_kernel *kernel, size_t unit,

@@ -26,34 +26,67 @@ static size_t choose_chunk(const lw_plan *plan, size_t batch)
 
 typedef struct placement {
     lw_graph *graph;
+    const lw_graph *source;
     const lw_gpu *gpu;
-    lw_processor first_choice; /* for what comes before the first site */
-    bool *is_computed;         /* for each source value: a node writes it */
-    size_t *twins;             /* likewise: its copy on the other device, or 0 */
+    struct placed_value {
+        bool is_pending; /* a node writes it, and has not been added yet */
+        bool feeds_gpu;  /* a site on the GPU reads it, perhaps by way of other ops that can run
+                            there */
+        lw_processor device;
+        size_t twin; /* its copy on the other device, or 0 */
+    } * values;      /* for each of the source's */
     size_t *sources;
     lw_error *err;
 } placement;
 
-static lw_processor device_of_site(const lw_node *node)
-{
-    return node->keeps_to_cpu || node->op.knobs.swing ? LW_ON_CPU : LW_ON_GPU;
-}
-
-/* A site goes where its config says, and another node where its first computed input is. */
-static lw_processor choose_device(const placement *p, const lw_node *node)
+static bool can_run_on_gpu(const placement *p, const lw_node *node)
 {
     lw_kernel_request request = {.ops = &node->op, .op_count = 1};
-    if (!p->gpu)
-        return LW_ON_CPU;
+    if (!p->gpu || (node->site && node->keeps_to_cpu))
+        return false;
     request.choices[0] = p->gpu->backend.choose(&p->gpu->backend, &node->op, 1);
-    if (p->gpu->backend.claim(&request) == 0)
-        return LW_ON_CPU;
-    if (node->site)
-        return device_of_site(node);
-    for (size_t i = 0; i < node->op.input_count; i++)
-        if (p->is_computed[node->inputs[i]])
-            return p->graph->values[node->inputs[i]].device;
-    return p->first_choice;
+    return p->gpu->backend.claim(&request) > 0;
+}
+
+/*
+ * A site goes where its config says. Another node stays with its first computed input, unless that
+ * would take a value off the GPU only to bring it back. With no such input, it goes to the GPU if
+ * it leads to a site there.
+ */
+static bool belongs_on_gpu(const placement *p, const lw_node *node, bool has_sites)
+{
+    const bool feeds_gpu = p->values[node->output].feeds_gpu;
+    size_t computed = 0;
+    for (size_t i = 0; !node->site && i < node->op.input_count; i++) {
+        const struct placed_value *input = &p->values[node->inputs[i]];
+        if (input->device == LW_ON_GPU && (computed == 0 || feeds_gpu))
+            return true;
+        computed += input->is_pending;
+    }
+    return node->site || (computed == 0 && (feeds_gpu || !has_sites));
+}
+
+static void choose_devices(const placement *p)
+{
+    const lw_node *first = p->source->nodes;
+    const size_t count = p->source->node_count;
+    bool has_sites = false;
+    for (size_t n = count; n-- > 0;) {
+        const lw_node *node = first + n;
+        const bool feeds_gpu =
+            (node->site || p->values[node->output].feeds_gpu) && can_run_on_gpu(p, node);
+        has_sites |= node->site != NULL;
+        for (size_t i = 0; i < node->op.input_count; i++)
+            p->values[node->inputs[i]].feeds_gpu |= feeds_gpu;
+    }
+    for (size_t n = 0; n < count; n++) {
+        const lw_node *node = first + n;
+        const bool on_gpu = can_run_on_gpu(p, node) && belongs_on_gpu(p, node, has_sites);
+        for (size_t i = 0; i < lw_op_output_count(&node->op); i++) {
+            p->values[node->outputs[i]].device = on_gpu ? LW_ON_GPU : LW_ON_CPU;
+            p->values[node->outputs[i]].is_pending = true;
+        }
+    }
 }
 
 static lw_status append(placement *p, lw_node *node, size_t source, lw_processor device)
@@ -75,38 +108,53 @@ static lw_status bring(placement *p, size_t *value, lw_processor device, size_t 
     const lw_value original = p->graph->values[*value];
     if (original.data || original.device == device)
         return LW_OK;
-    if (p->twins[*value] == 0) {
+    if (p->values[*value].twin == 0) {
         lw_node copy = {{LW_OP_COPY, 1, .inputs = &(lw_operand){.shape = original.shape}},
                         value,
                         .output = LW_NONE,
                         .name = name};
         LW_TRY(append(p, &copy, source, device));
-        p->twins[*value] = copy.output;
+        p->values[*value].twin = copy.output;
     }
-    *value = p->twins[*value];
+    *value = p->values[*value].twin;
     return LW_OK;
 }
 
-static lw_status place_all(placement *p, lw_plan *plan)
+static lw_status add_node(placement *p, size_t index, lw_processor device)
 {
-    const lw_graph *source = plan->source;
-    for (size_t n = source->node_count; n-- > 0;)
-        if (source->nodes[n].site)
-            p->first_choice = device_of_site(&source->nodes[n]);
-    for (size_t n = 0; n < source->node_count; n++) {
-        lw_node node = source->nodes[n];
-        const lw_processor device = choose_device(p, &node);
-        plan->gpu = device == LW_ON_GPU ? p->gpu : plan->gpu;
-        plan->is_mixed |= device == LW_ON_CPU;
-        node.inputs =
-            lw_pool_copy(&p->graph->pool, node.inputs, node.op.input_count, sizeof(size_t));
-        if (!node.inputs)
-            return lw_out_of_memory(p->err);
-        for (size_t i = 0; i < node.op.input_count; i++)
-            LW_TRY(bring(p, &node.inputs[i], device, n, node.name));
-        LW_TRY(append(p, &node, n, device));
-        for (size_t i = 0; i < lw_op_output_count(&node.op); i++)
-            p->is_computed[node.outputs[i]] = true;
+    lw_node node = p->source->nodes[index];
+    node.inputs = lw_pool_copy(&p->graph->pool, node.inputs, node.op.input_count, sizeof(size_t));
+    if (!node.inputs)
+        return lw_out_of_memory(p->err);
+    for (size_t i = 0; i < node.op.input_count; i++)
+        LW_TRY(bring(p, &node.inputs[i], device, index, node.name));
+    LW_TRY(append(p, &node, index, device));
+    for (size_t i = 0; i < lw_op_output_count(&node.op); i++)
+        p->values[node.outputs[i]].is_pending = false;
+    return LW_OK;
+}
+
+static bool is_ready(const placement *p, const lw_node *node, lw_processor device)
+{
+    bool ready = p->values[node->output].is_pending && p->values[node->output].device == device;
+    for (size_t i = 0; i < node->op.input_count; i++)
+        ready &= !p->values[node->inputs[i]].is_pending;
+    return ready;
+}
+
+/* The devices take turns, and each runs all that it can, since every turn costs a wait. */
+static lw_status add_nodes(placement *p, lw_plan *plan)
+{
+    const lw_graph *source = p->source;
+    lw_processor device = LW_ON_CPU;
+    for (size_t left = source->node_count; left > 0; device = LW_ON_CPU + LW_ON_GPU - device) {
+        for (size_t n = 0; n < source->node_count; n++) {
+            if (p->gpu && !is_ready(p, &source->nodes[n], device))
+                continue;
+            LW_TRY(add_node(p, n, device));
+            plan->gpu = device == LW_ON_GPU ? p->gpu : plan->gpu;
+            left--;
+        }
     }
     for (size_t i = 0; i < p->graph->output_count; i++)
         LW_TRY(bring(p, &p->graph->outputs[i].value, LW_ON_CPU, source->node_count - 1, "output"));
@@ -118,15 +166,16 @@ lw_status lw_place_nodes(lw_plan *plan, const lw_planner *planner, size_t **sour
     static atomic_uint_fast64_t serials;
     lw_pool scratch = {0};
     placement p = {.graph = &plan->graph,
+                   .source = plan->source,
                    .gpu = planner->stream ? planner->stream->gpu : NULL,
-                   .first_choice = LW_ON_GPU,
-                   .is_computed = lw_pool_alloc(&scratch, plan->source->value_count, sizeof(bool)),
-                   .twins = lw_pool_alloc(&scratch, plan->source->value_count, sizeof(size_t)),
+                   .values = lw_pool_alloc(&scratch, plan->source->value_count, sizeof *p.values),
                    .err = err};
-    lw_status status = p.is_computed && p.twins ? lw_graph_copy_values(p.graph, plan->source, err)
-                                                : lw_out_of_memory(err);
-    if (status == LW_OK)
-        status = place_all(&p, plan);
+    lw_status status =
+        p.values ? lw_graph_copy_values(p.graph, plan->source, err) : lw_out_of_memory(err);
+    if (status == LW_OK) {
+        choose_devices(&p);
+        status = add_nodes(&p, plan);
+    }
     lw_pool_release(&scratch);
     *sources = p.sources;
     plan->serial = ++serials;

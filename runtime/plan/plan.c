@@ -50,6 +50,7 @@ static size_t chain_length(const planning *p, size_t first)
         const lw_node *node = &p->graph->nodes[first + count];
         if (node->op.input_count == 0 || node->inputs[0] != node[-1].output ||
             p->readers[node[-1].output] != 1 ||
+            p->sources[first + count] != p->sources[first] + count ||
             device_of(p, first + count) != device_of(p, first) ||
             !lw_shape_equal(&node->op.inputs[0].shape, &node[-1].op.output.shape))
             break;
@@ -136,9 +137,10 @@ static lw_status bind_step(planning *p, lw_step *step)
 {
     lw_op ops[LW_MAX_FUSED];
     narrow_output(p, step);
-    const lw_status status = lw_planner_kernel(
-        p->planner, backend_of(p, step->first_node),
-        request_for(p, step->first_node, step->node_count, ops), &step->kernel, p->err);
+    const lw_status status =
+        lw_planner_kernel(p->planner, backend_of(p, step->first_node),
+                          request_for(p, step->first_node, step->node_count, ops), &step->kernel,
+                          &step->is_checked, p->err);
     if (status != LW_OK) {
         lw_error_prefix(p->err, "node '%s'", p->graph->nodes[step->first_node].name);
         return status;
@@ -148,6 +150,31 @@ static lw_status bind_step(planning *p, lw_step *step)
         LW_MAX(plan->scratch_bytes[step->device], step->kernel->scratch_bytes);
     plan->unit_cost += step->kernel->unit_cost;
     plan->call_cost += step->kernel->call_cost;
+    return LW_OK;
+}
+
+static lw_status find_direct_ports(const planning *p)
+{
+    lw_plan *plan = p->plan;
+    const lw_graph *graph = p->graph;
+    const size_t ports = graph->input_count + graph->output_count;
+    plan->is_direct = lw_pool_alloc(&p->graph->pool, ports, sizeof *plan->is_direct);
+    if (!plan->is_direct)
+        return lw_out_of_memory(p->err);
+    for (const lw_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->op.kind != LW_OP_COPY || node->op.output.dtype != LW_F32)
+            continue;
+        const size_t value =
+            graph->values[node->output].device == LW_ON_GPU ? node->inputs[0] : node->output;
+        const size_t port = plan->places[value].port;
+        if (port == LW_NONE || (port < graph->input_count) == (value == node->output))
+            continue;
+        plan->is_direct[port] = p->readers[value] == 1;
+        /* An input of a narrower type crosses as it is, and is widened from the scratch. */
+        plan->scratch_bytes[LW_ON_GPU] =
+            LW_MAX(plan->scratch_bytes[LW_ON_GPU],
+                   port < graph->input_count ? plan->chunk * plan->places[value].unit_step / 2 : 0);
+    }
     return LW_OK;
 }
 
@@ -176,7 +203,8 @@ static lw_status fill_plan(planning *p)
         LW_TRY(plan->gpu->wait(p->planner->stream, p->err));
     LW_TRY(lw_graph_verify(graph, p->err));
     lw_choose_groups(plan, p->planner->batch);
-    return lw_lay_out_arenas(plan, p->err);
+    LW_TRY(lw_lay_out_arenas(plan, p->err));
+    return plan->gpu ? find_direct_ports(p) : LW_OK;
 }
 
 lw_status lw_planner_plan(lw_planner *planner, const lw_graph *graph, const lw_plan **out,
@@ -198,7 +226,16 @@ const lw_step *lw_plan_step_of(const lw_plan *plan, size_t node)
     const lw_step *step = plan->steps;
     assert(node < plan->source->node_count);
     while (lw_step_end(plan, step)->op.kind == LW_OP_COPY ||
-           node >= step->source_node + step->node_count)
+           node - step->source_node >= step->node_count)
         step++;
     return step;
+}
+
+size_t lw_port_of_step(const lw_plan *plan, const lw_step *step)
+{
+    const lw_node *node = lw_step_end(plan, step);
+    if (node->op.kind != LW_OP_COPY)
+        return LW_NONE;
+    const size_t port = LW_MIN(plan->places[node->inputs[0]].port, plan->places[node->output].port);
+    return port != LW_NONE && plan->is_direct[port] ? port : LW_NONE;
 }

@@ -28,6 +28,7 @@ typedef struct lw_step {
      */
     size_t group;
     lw_processor device;
+    bool *is_checked; /* whether the kernel, which plans share, has been held against the CPU */
 } lw_step;
 
 typedef struct lw_plan {
@@ -44,7 +45,7 @@ typedef struct lw_plan {
     bool stages_ports;           /* kernels never touch the caller's own inputs and outputs */
 
     const lw_gpu *gpu; /* NULL unless some step runs on it. A chunk is then one group. */
-    bool is_mixed;     /* some step runs on the CPU too */
+    bool *is_direct;   /* for each port: only the copy to or from the GPU touches it on the host */
     uint64_t serial;   /* no other plan ever has it */
 } lw_plan;
 
@@ -81,6 +82,9 @@ static inline const lw_node *lw_step_end(const lw_plan *plan, const lw_step *ste
     return &plan->graph.nodes[step->first_node + step->node_count - 1];
 }
 
+/* The direct port that a step copies to or from the GPU; LW_NONE for any other step. */
+size_t lw_port_of_step(const lw_plan *plan, const lw_step *step);
+
 /* cache.c */
 
 /* A zeroed plan that the planner owns; NULL when memory is short. */
@@ -88,7 +92,8 @@ lw_plan *lw_planner_new_plan(lw_planner *planner);
 
 /* Gives an earlier kernel for the request and its choices, or binds one to cached weights. */
 lw_status lw_planner_kernel(lw_planner *planner, const lw_backend *backend,
-                            lw_kernel_request request, const lw_kernel **out, lw_error *err);
+                            lw_kernel_request request, const lw_kernel **out, bool **is_checked,
+                            lw_error *err);
 
 /* The host's memory in its plans, kernels and weights. */
 size_t lw_planner_bytes(const lw_planner *planner);

@@ -66,15 +66,15 @@ static void release_on_stream(const lw_allocator *self, void *block, size_t byte
     stream->gpu->release(stream, block);
 }
 
-static stream_allocator allocator_of(lw_stream *stream, bool pinned)
+bool lw_buffer_reserve_on(lw_buffer *buffer, size_t bytes, lw_stream *stream, bool pinned)
 {
-    return (stream_allocator){{acquire_on_stream, release_on_stream}, stream, pinned};
+    const stream_allocator allocator = {{acquire_on_stream, release_on_stream}, stream, pinned};
+    return lw_buffer_reserve(buffer, bytes, &allocator.base);
 }
 
 lw_status lw_workspace_reserve(lw_workspace *space, const lw_plan *plan, lw_error *err)
 {
-    const stream_allocator pinned = allocator_of(space->stream, true);
-    const stream_allocator on_gpu = allocator_of(space->stream, false);
+    lw_stream *stream = space->stream;
     const size_t ports = plan->graph.input_count + plan->graph.output_count;
     const size_t *bytes = plan->arena_bytes;
     assert(!plan->gpu || space->stream);
@@ -82,11 +82,13 @@ lw_status lw_workspace_reserve(lw_workspace *space, const lw_plan *plan, lw_erro
         lw_buffer_reserve(&space->ports, ports * sizeof(void *), space->allocator) &&
         lw_buffer_reserve(&space->node_seconds, plan->source->node_count * sizeof(double),
                           space->allocator) &&
-        lw_buffer_reserve(&space->arenas[LW_ON_CPU], bytes[LW_ON_CPU],
-                          space->stream ? &pinned.base : space->allocator) &&
+        (stream
+             ? lw_buffer_reserve_on(&space->arenas[LW_ON_CPU], bytes[LW_ON_CPU], stream, true)
+             : lw_buffer_reserve(&space->arenas[LW_ON_CPU], bytes[LW_ON_CPU], space->allocator)) &&
         (!plan->gpu ||
-         (lw_buffer_reserve(&space->arenas[LW_ON_GPU], bytes[LW_ON_GPU], &on_gpu.base) &&
-          lw_buffer_reserve(&space->gpu_scratch, plan->scratch_bytes[LW_ON_GPU], &on_gpu.base))))
+         (lw_buffer_reserve_on(&space->arenas[LW_ON_GPU], bytes[LW_ON_GPU], stream, false) &&
+          lw_buffer_reserve_on(&space->gpu_scratch, plan->scratch_bytes[LW_ON_GPU], stream,
+                               false))))
         return LW_OK;
     if (!plan->gpu)
         return lw_fail(err, LW_NO_MEMORY, "out of memory for a workspace of %zu bytes",

@@ -1,11 +1,8 @@
 /* Running a batch, and reading what happened. */
 
-#include <string.h>
-
 #include "base/arith.h"
 #include "base/options.h"
 #include "base/timing.h"
-#include "runtime/frames/converter.h"
 #include "runtime/session/session.h"
 
 /* What a batch needs for its shapes and its own deadline, besides the plans of its configs. */
@@ -57,15 +54,17 @@ static lw_status run_batch(lw_batch *batch, lw_error *err)
     const lw_request *request = batch->request;
     lw_thread_pool *thread_pool = session->thread_pool;
     lw_batch_take_turn(batch);
-    if (request->converter) {
-        const double start = lw_now();
-        lw_framing_run(&request->converter->framing, request->frames, request->frame_count,
-                       &thread_pool->team, session->framed_values.data);
-        lw_stretch(start, batch->run.slowdown);
-    }
-    lw_status status = lw_batch_compare_frame(batch, err);
+    lw_status status = request->converter ? lw_batch_convert_frames(batch, err) : LW_OK;
+    /* These read a batch's inputs or outputs themselves. */
+    if (status == LW_OK && (session->options.sequence || session->info.depends_on_data ||
+                            control->goals.policy == LW_POLICY_REFINE))
+        status = lw_batch_suit_operands(batch, NULL, 0, err);
+    if (status == LW_OK)
+        status = lw_batch_compare_frame(batch, err);
     if (status == LW_OK && batch->run.units > 0)
         status = lw_batch_run_units(batch, err);
+    if (status == LW_OK)
+        status = lw_batch_return_outputs(batch, err);
     lw_batch_end_turn(batch);
     lw_thread_pool_leave(thread_pool);
     control->batch.was_short_handed = 8 * thread_pool->short_handed_ops > thread_pool->batch_ops;
@@ -84,12 +83,14 @@ static lw_status take_segmented_output(const lw_batch *batch, size_t index, lw_e
     session->output_dtypes[index] = output->dtype;
     LW_TRY(lw_check_output_room(batch, index, output, err));
     void *own = lw_requested_output(batch->request, index);
-    if (own)
-        output->data = memcpy(own, output->data, lw_tensor_bytes(output));
+    if (own) {
+        LW_TRY(lw_batch_write_output(batch, index, 0, output->data, lw_tensor_bytes(output), err));
+        output->data = own;
+    }
     return LW_OK;
 }
 
-static void take_output(const lw_batch *batch, size_t index)
+static lw_status take_output(const lw_batch *batch, size_t index, lw_error *err)
 {
     lw_session *session = batch->session;
     const lw_graph_port *port = &session->current->network.graph.outputs[index];
@@ -98,17 +99,16 @@ static void take_output(const lw_batch *batch, size_t index)
         *output = (lw_tensor){output->dtype, lw_stacked(&port->shape, batch->all_units),
                               session->targets[index]};
     else if (session->targets[index])
-        memcpy(session->targets[index], output->data, lw_tensor_bytes(output));
+        return lw_batch_write_output(batch, index, 0, output->data, lw_tensor_bytes(output), err);
+    return LW_OK;
 }
 
 static lw_status publish_outputs(const lw_batch *batch, lw_error *err)
 {
     lw_session *session = batch->session;
     for (size_t i = 0; i < lw_model_describe(session->model)->outputs; i++) {
-        if (session->info.depends_on_data)
-            LW_TRY(take_segmented_output(batch, i, err));
-        else
-            take_output(batch, i);
+        LW_TRY(
+            (session->info.depends_on_data ? take_segmented_output : take_output)(batch, i, err));
         if (batch->request->output_shapes)
             batch->request->output_shapes[i] = session->outputs[i].shape;
     }
@@ -160,8 +160,12 @@ lw_status lw_session_serve(lw_session *session, const lw_request *request, lw_er
                                      "another thread is running a batch in this session; threads "
                                      "that share one must each pass their own lw_request.outputs")
                            : lw_session_enter(session, err);
-    if (status == LW_OK)
-        status = lw_session_leave(session, serve(session, &merged, err));
+    if (status == LW_OK) {
+        session->is_serving = true;
+        status = serve(session, &merged, err);
+        session->is_serving = false;
+        lw_session_leave(session, status);
+    }
     session->batch_callers -= own;
     return status;
 }

@@ -63,8 +63,11 @@ lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_
     lw_pool pool = {0};
     const size_t most = budget.most_rounds;
     double *times = lw_pool_alloc(&pool, count + 1, most * sizeof *times);
-    const lw_status own =
-        times ? lw_thread_pool_enter(session->thread_pool, err) : lw_out_of_memory(err);
+    lw_status own = times ? LW_OK : lw_out_of_memory(err);
+    for (size_t i = 0; own == LW_OK && i < count; i++)
+        own = lw_session_record_run(session, &runs[i], err);
+    if (own == LW_OK)
+        own = lw_thread_pool_enter(session->thread_pool, err);
     lw_status status = lw_cluster_agree(session->options.cluster, own, err);
     lw_thread_pool_start_batch(session->thread_pool, lw_session_units(session));
     session->has_results = false;
@@ -96,30 +99,12 @@ lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_
     return status;
 }
 
-/* Any ordinary values will do, since times do not depend on them. NULL if out of memory. */
-static const lw_tensor *make_inputs(lw_pool *pool, const lw_graph *graph, size_t units)
-{
-    lw_tensor *inputs = lw_pool_alloc(pool, graph->input_count, sizeof *inputs);
-    for (size_t i = 0; inputs && i < graph->input_count; i++) {
-        if (graph->inputs[i].value == LW_NONE)
-            continue;
-        const size_t count = lw_size_mul(lw_shape_count(&graph->inputs[i].shape), units);
-        float *values = lw_pool_alloc(pool, count, sizeof *values);
-        if (!values)
-            return NULL;
-        for (size_t k = 0; k < count; k++)
-            values[k] = (float)(k * 37 % 251) / 251;
-        inputs[i].data = values;
-    }
-    return inputs;
-}
-
 /* Sets each candidate's median time for `units`. `budget` is in seconds. */
 static lw_status time_candidates(lw_session *session, lw_candidate *candidates, size_t count,
                                  size_t units, double budget, lw_error *err)
 {
     lw_pool pool = {0};
-    const lw_tensor *inputs = make_inputs(&pool, &session->current->network.graph, units);
+    const lw_tensor *inputs = lw_seeded_inputs(&pool, &session->current->network.graph, units);
     lw_run *runs = lw_pool_alloc(&pool, count, sizeof *runs);
     lw_timing *timings = lw_pool_alloc(&pool, count, sizeof *timings);
     for (size_t i = 0; runs && i < count; i++) {
@@ -192,7 +177,7 @@ static lw_status time_parts(lw_session *session, const lw_candidate *candidates,
     lw_pool pool = {0};
     const lw_specialisation *shapes =
         session->options.sequence ? session->current : &session->first;
-    lw_run run = {.inputs = make_inputs(&pool, &shapes->network.graph, 1),
+    lw_run run = {.inputs = lw_seeded_inputs(&pool, &shapes->network.graph, 1),
                   .outputs = session->output_data,
                   .units = 1};
     lw_status status = run.inputs ? lw_session_time_sections(session, candidates, count, run, err)

@@ -71,25 +71,6 @@ static lw_status build_once(lw_session *session, lw_specialisation *shapes, size
     return status;
 }
 
-/* Plans the config for each GPU leaf. If it has no GPU lines, those leaves run the CPU's plan. */
-static lw_status plan_for_leaves(lw_session *session, lw_specialisation *shapes,
-                                 lw_planned_config *state, lw_error *err)
-{
-    const lw_executor *executor = &session->executor;
-    const lw_plan **plans =
-        lw_pool_alloc(&shapes->network.pool, executor->driver_count, sizeof(const lw_plan *));
-    if (!plans)
-        return lw_out_of_memory(err);
-    for (size_t i = 0; i < executor->driver_count; i++) {
-        LW_TRY(lw_planner_plan(&shapes->leaf_planners[i], &state->graph, &plans[i], err));
-        if (!plans[i]->gpu)
-            return LW_OK;
-        LW_TRY(lw_executor_reserve(&session->executor, plans[i], i, err));
-    }
-    state->gpu_plans = plans;
-    return LW_OK;
-}
-
 /* A GPU's kernels hold their own weights. */
 static size_t bytes_of(const lw_specialisation *shapes, const lw_planned_config *state)
 {
@@ -119,10 +100,7 @@ static lw_status make_plan(lw_session *session, lw_specialisation *shapes, size_
         state->uses_promise |= graph->nodes[i].op.knobs.swing != 0;
 
     const lw_plan *plan = NULL;
-    LW_TRY(lw_planner_plan(&shapes->planner, graph, &plan, err));
-    LW_TRY(lw_executor_reserve(&session->executor, plan, 0, err));
-    if (!plan->gpu && session->thread_pool->device_count > 0 && shapes->leaf_planners)
-        LW_TRY(plan_for_leaves(session, shapes, state, err));
+    LW_TRY(lw_session_plan_on_devices(session, shapes, state, graph, &plan, err));
     LW_TRY(lw_session_plan_reuse(session, shapes, config, plan, err));
     LW_TRY(lw_session_cut(session, shapes, config, plan, err));
     LW_TRY(lw_session_list_layers(session, shapes, config, plan, err));
@@ -169,6 +147,9 @@ lw_status lw_session_plan(lw_session *session, lw_specialisation *shapes, size_t
     lw_status status = plan_within_limit(session, shapes, config, err);
     if (shapes->configs[config].is_too_large && lw_evict_specialisations(session, shapes))
         status = plan_within_limit(session, shapes, config, err);
+    /* The new plan may have moved the memory that earlier ones were recorded with. */
+    if (status == LW_OK && lw_uses_gpu(&shapes->configs[config]))
+        status = lw_session_record(session, err);
     session->info.plan_bytes = session->memory.used;
     session->planning_seconds += lw_now() - start;
     return status;

@@ -44,7 +44,8 @@ lw_status lw_session_prepare_policy(lw_session *session, lw_error *err)
 lw_status lw_session_prepare(lw_session *session, lw_error *err)
 {
     LW_TRY(lw_session_enter(session, err));
-    return lw_session_leave(session, lw_session_prepare_policy(session, err));
+    const lw_status status = lw_session_prepare_policy(session, err);
+    return lw_session_leave(session, status == LW_OK ? lw_session_record(session, err) : status);
 }
 
 static lw_status prepare_goals(lw_session *session, const lw_goals *goals, lw_error *err)

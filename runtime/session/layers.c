@@ -87,11 +87,11 @@ void lw_session_record_layers(lw_session *session, const lw_specialisation *shap
     lw_control *control = &session->control;
     if (units == 0 || (!state->batch_seconds && !state->uses_promise))
         return;
-    /* `i` counts the nodes of the graph, to which the plan has added copies. */
-    for (size_t n = 0, i = 0; n < plan->graph.node_count;
-         i += plan->graph.nodes[n++].op.kind != LW_OP_COPY) {
+    for (size_t i = 0; i < plan->source->node_count; i++) {
+        const lw_step *step = lw_plan_step_of(plan, i);
+        const size_t n = step->first_node + i - step->source_node;
         const lw_op op = plan->graph.nodes[n].op;
-        if (op.kind == LW_OP_COPY || !has_run(state, &session->uses[config], i))
+        if (!has_run(state, &session->uses[config], i))
             continue;
         const lw_promise_cost model = lw_promise_op_cost(&op, units, 1);
         control->report.promise_ms += model.seconds * 1e3;

@@ -12,11 +12,12 @@ static const char *tree_path(const lw_session *session)
 }
 
 /* Starting a GPU takes seconds, so none is opened unless it would have work. */
-static lw_status choose_gpus(const lw_session *session, lw_gpus *out, lw_error *err)
+static lw_status choose_gpus(lw_session *session, lw_gpus *out, lw_error *err)
 {
     const lw_session_options *options = &session->options;
     lw_device_choice choice = LW_ANY_DEVICE;
     LW_TRY(lw_parse_device(options->device, &choice, err));
+    session->needs_gpu = choice == LW_NEEDS_GPU;
     const bool by_rows = lw_is_spread(session, LW_BY_ROWS);
     if (choice == LW_NEEDS_GPU && by_rows)
         return lw_fail(err, LW_UNSUPPORTED, "by rows, the ranks run on CPUs only");

@@ -108,17 +108,18 @@ static lw_status accept_frames(lw_batch *batch, size_t *input_count, lw_error *e
         session->framed_inputs = lw_pool_alloc(&session->pool, count, sizeof(lw_tensor));
     const size_t bytes = lw_size_mul(LW_MAX(request->frame_count, session->first.network.batch),
                                      lw_shape_count(&converter->shape) * sizeof(float));
-    if (!session->framed_inputs ||
-        !lw_buffer_reserve(&session->framed_values, bytes, &lw_host_allocator))
+    if (!session->framed_inputs)
         return lw_out_of_memory(err);
     LW_TRY(lw_framing_accept(&converter->framing, request->frames, request->frame_count,
                              (size_t)session->info.threads, err));
+    void *values = NULL;
+    LW_TRY(lw_batch_place_frames(batch, bytes, &values, err));
     *input_count = request->inputs ? request->input_count : count;
     for (size_t i = 0; i < count; i++)
         session->framed_inputs[i] =
             request->inputs && i < *input_count ? request->inputs[i] : (lw_tensor){0};
-    session->framed_inputs[converter->port] = (lw_tensor){
-        LW_F32, lw_stacked(&converter->shape, request->frame_count), session->framed_values.data};
+    session->framed_inputs[converter->port] =
+        (lw_tensor){LW_F32, lw_stacked(&converter->shape, request->frame_count), values};
     batch->run.inputs = session->framed_inputs;
     return LW_OK;
 }
@@ -176,11 +177,12 @@ lw_status lw_batch_accept(lw_batch *batch, lw_error *err)
                        "lw_time() or Python's time.monotonic()");
     if (session->options.cluster &&
         (request->converter || request->outputs || request->typed_outputs || request->due > 0 ||
-         request->refuse_stale))
+         request->refuse_stale || request->has_gpu_operands))
         return lw_fail(err, LW_UNSUPPORTED,
                        "a request to ranks has only inputs, and the time when they were ready");
     size_t input_count = request->inputs ? request->input_count : 0;
     run->inputs = request->inputs;
+    LW_TRY(lw_batch_locate_operands(batch, input_count, err));
     if (request->converter)
         LW_TRY(accept_frames(batch, &input_count, err));
     const bool is_shared = lw_is_spread(session, LW_BY_BATCH);

@@ -171,6 +171,25 @@ static bool can_run_in_sections(const lw_session *session)
     return are_planned;
 }
 
+/* Operands on the GPU stay there only if the config's plan takes them. Ranks have none. */
+static lw_status suit_operands(lw_batch *batch, size_t config, lw_run *run, lw_error *err)
+{
+    lw_session *session = batch->session;
+    const lw_planned_config *state = &session->current->configs[config];
+    if (!run->is_on_gpu)
+        return LW_OK;
+    if (!state->plan) {
+        /* Running the config reports a failure, or deals with it. */
+        (void)lw_session_plan(session, session->current, config, NULL);
+        start_lap(session);
+    }
+    LW_TRY(lw_batch_suit_operands(batch, state->plan, run->first_unit, err));
+    run->inputs = batch->run.inputs;
+    run->outputs = batch->run.outputs;
+    run->is_on_gpu = batch->run.is_on_gpu;
+    return LW_OK;
+}
+
 /* Ranks that share rows stay in step, so after a failure their rounds still all run. */
 lw_status lw_batch_run_units(lw_batch *batch, lw_error *err)
 {
@@ -190,6 +209,7 @@ lw_status lw_batch_run_units(lw_batch *batch, lw_error *err)
         lw_error *own_err = status == LW_OK ? err : NULL;
         session->lap.wall += lw_batch_yield(batch, left, section);
         lw_decision decision = decides ? decide(session, left) : next_fixed_part(batch, section);
+        LW_TRY(suit_operands(batch, decision.config, &run, err));
         run.units = LW_MIN(round, left);
         run.part = lw_batch_next_part(batch, decision);
         const lw_status own =

@@ -80,13 +80,17 @@ lw_status lw_session_switch(lw_session *session, lw_specialisation *shapes, lw_e
 }
 
 /* The sensors' threads inherit the CPU affinity of the thread that starts them. */
-static lw_status open_control(lw_session *session, lw_clock_domain domain, lw_error *err)
+static lw_status open_control(lw_session *session, bool on_gpu, lw_error *err)
 {
+    lw_gpus_in_use gpus = {0};
+    for (; on_gpu && gpus.count < LW_MIN(session->executor.driver_count, LW_COUNT(gpus.bus_ids));
+         gpus.count++)
+        gpus.bus_ids[gpus.count] = session->executor.drivers[gpus.count].gpu->bus_id;
     const bool keeps_to_cpus = session->options.cpus != NULL;
     if (keeps_to_cpus)
         LW_TRY(lw_thread_pool_enter(session->thread_pool, err));
     const lw_status status =
-        lw_control_open(&session->control, session->options.clock_trace, domain, err);
+        lw_control_open(&session->control, session->options.clock_trace, gpus, err);
     if (keeps_to_cpus)
         lw_thread_pool_leave(session->thread_pool);
     return status;
@@ -127,7 +131,7 @@ static lw_status set_up(lw_session *session, lw_error *err)
     const bool on_gpu = lw_uses_gpu(session->current->configs);
     session->info.kernels = on_gpu ? session->executor.drivers->gpu->backend.name
                                    : session->first.planner.backend->name;
-    LW_TRY(open_control(session, on_gpu ? LW_CLOCK_GPU : LW_CLOCK_CPU, err));
+    LW_TRY(open_control(session, on_gpu, err));
     session->info.meter_needs_root = lw_monitor_needs_root(session->control.sensors.monitor);
     return LW_OK;
 }
@@ -180,7 +184,7 @@ void lw_session_destroy(lw_session *session)
     for (size_t i = 0; session->output_buffers && i < lw_model_describe(session->model)->outputs;
          i++)
         lw_buffer_release(&session->output_buffers[i], &lw_host_allocator);
-    lw_buffer_release(&session->framed_values, &lw_host_allocator);
+    lw_session_release_operands(session);
     lw_pool_release(&session->pool);
     free(session);
 }

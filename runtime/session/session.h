@@ -120,6 +120,15 @@ typedef struct lw_turn_state {
     bool is_member;
 } lw_turn_state;
 
+/* For requests whose operands may lie in the GPU's memory. */
+typedef struct lw_gpu_operands {
+    bool *is_on_gpu;         /* for each port, in this batch; NULL until such a request comes */
+    lw_tensor *host_inputs;  /* for a plan that needs them on the host */
+    lw_buffer *input_copies; /* their data */
+    void **host_outputs;
+    lw_buffer pinned_pixels, pixels, framed_values; /* the last two are on the GPU */
+} lw_gpu_operands;
+
 struct lw_session {
     lw_pool pool;
     const lw_model *model;
@@ -140,6 +149,9 @@ struct lw_session {
     lw_devices *tree; /* may be NULL */
     lw_thread_pool *thread_pool;
     lw_executor executor;
+    bool needs_gpu;  /* the CPU may not take over from it */
+    bool is_serving; /* a batch is running, so this is no time to record */
+    lw_gpu_operands gpu_operands;
     lw_rank_state rank_state;
     lw_turn_state turn;
     lw_timed_section (
@@ -210,6 +222,17 @@ lw_status lw_session_plan(lw_session *session, lw_specialisation *shapes, size_t
 /* Plans the candidates, and removes those that do not fit the memory limit. */
 lw_status lw_session_plan_candidates(lw_session *session, lw_candidate *candidates, size_t *count,
                                      lw_error *err);
+
+/* gpu_plans.c */
+
+/* Plans and reserves a config's graph, and sets its `gpu_plans` if there are GPU leaves. */
+lw_status lw_session_plan_on_devices(lw_session *session, lw_specialisation *shapes,
+                                     lw_planned_config *state, const lw_graph *graph,
+                                     const lw_plan **out, lw_error *err);
+
+/* Records one run, or the full batches of all plans, for replay. In a batch they do nothing. */
+lw_status lw_session_record_run(lw_session *session, const lw_run *run, lw_error *err);
+lw_status lw_session_record(lw_session *session, lw_error *err);
 
 /* specialisations.c */
 
@@ -289,7 +312,34 @@ typedef struct lw_batch {
     lw_run run;             /* of all this rank's units, with no plan yet */
     size_t all_units;       /* on all ranks */
     double working_seconds; /* from its start to this rank's last op */
+    bool converts_on_gpu;   /* its frames */
+    size_t first_host_unit; /* from which outputs go by way of the host, once it has left the GPU */
+    bool has_left_gpu;
 } lw_batch;
+
+/* gpu_operands.c */
+
+/* Finds the request's operands that lie on the GPU, and waits for the caller's stream. */
+lw_status lw_batch_locate_operands(lw_batch *batch, size_t input_count, lw_error *err);
+
+/* Decides where the request's frames are converted, and gives the room for the results. */
+lw_status lw_batch_place_frames(lw_batch *batch, size_t bytes, void **out, lw_error *err);
+lw_status lw_batch_convert_frames(const lw_batch *batch, lw_error *err);
+
+/*
+ * Brings the batch's operands to the host, for the units from `first_unit` on, unless the plan can
+ * take them where they are. Without a plan it always does.
+ */
+lw_status lw_batch_suit_operands(lw_batch *batch, const lw_plan *plan, size_t first_unit,
+                                 lw_error *err);
+
+/* Copies an output of `bytes`, from `offset` on, to the caller's buffer, wherever that lies. */
+lw_status lw_batch_write_output(const lw_batch *batch, size_t output, size_t offset,
+                                const void *from, size_t bytes, lw_error *err);
+
+/* Takes the outputs that went by way of the host to the GPU. */
+lw_status lw_batch_return_outputs(const lw_batch *batch, lw_error *err);
+void lw_session_release_operands(lw_session *session);
 
 /* requests.c */
 

@@ -186,6 +186,9 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
     LW_TRY(lw_variant_build(tuning->network, &own, &variant->graph, err));
     LW_TRY(lw_planner_plan(&variant->planner, &variant->graph, &variant->plan, err));
     LW_TRY(lw_executor_reserve(&tuning->session->executor, variant->plan, 0, err));
+    /* A fault in any other variant shows in its measured loss. */
+    if (variant == &tuning->baseline)
+        LW_TRY(lw_executor_check(&tuning->session->executor, variant->plan, 0, err));
     if (recipe->reuse.is_on && variant != &tuning->baseline)
         LW_TRY(plan_reuse(tuning, recipe, variant, err));
     return lw_executor_reserve(&tuning->untimed, variant->plan, 0, err);

@@ -37,10 +37,13 @@ static void run_chunk(void *context, size_t first, size_t units, int index)
     lw_balanced_worker *worker = &j->balancer->workers[index];
     const lw_slice slice = {call->offset + first * call->granularity, units * call->granularity,
                             call->offset + call->items};
-    if (worker->leaf->device)
-        worker->leaf->device->select(worker->leaf->device);
+    const lw_device *device = worker->leaf->device;
+    if (device)
+        device->enter(device);
     for (size_t i = 0; worker->status == LW_OK && i < call->kernel_count; i++)
         worker->status = run_kernel(j, (size_t)index, &call->kernels[i], slice);
+    if (device)
+        device->leave(device);
 }
 
 /* By `speeds`, or if that is NULL, from a queue. */

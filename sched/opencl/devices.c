@@ -62,8 +62,9 @@ static lw_opencl_device *describe(cl_device_id id, int number)
     if (clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof d->name, d->name, NULL) != CL_SUCCESS)
         snprintf(d->name, sizeof d->name, "OpenCL");
     clGetDeviceInfo(id, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof bytes, &bytes, NULL);
-    d->base = (lw_device){d->name,        LW_ACCELERATOR, number,  (double)bytes, false,
-                          select_nothing, acquire,        release, copy,          &calls};
+    d->base =
+        (lw_device){d->name,        LW_ACCELERATOR, number,  (double)bytes, false, select_nothing,
+                    select_nothing, acquire,        release, copy,          &calls};
     d->id = id;
     return d;
 }

@@ -66,9 +66,11 @@ static void run_share(void *context, int worker)
     lw_devices *tree = r->tree;
     lw_share_fn *body = NULL;
     if (leaf->device)
-        leaf->device->select(leaf->device);
+        leaf->device->enter(leaf->device);
     if (lw_body_for(&r->request.body, leaf, &body, NULL) == LW_OK)
         body(share);
+    if (leaf->device)
+        leaf->device->leave(leaf->device);
     pthread_mutex_lock(&tree->lock);
     leaf->is_working = false;
     if (--r->unfinished == 0)

@@ -10,7 +10,7 @@ typedef struct lw_cpu_backend {
     const lw_isa *isa;
     const lw_microkernel *gemm[LW_INT8 + 1]; /* by precision; NULL where the CPU has none */
     const lw_microkernel *full_int8;         /* likewise */
-    /* For tests: 0 chooses by cost, 1 is direct, and 2, 4 or 6 is a Winograd tile. */
+    /* For checks: 0 chooses by cost, 1 is direct, and 2, 4 or 6 is a Winograd tile. */
     int forced_tile;
 } lw_cpu_backend;
 

@@ -141,6 +141,14 @@ static void plan_axis(lw_frame_axis *axis, placement p, bool antialiases, size_t
         blend->counts[i] = (uint32_t)(end - first);
         blend->most = LW_MAX(blend->most, end - first);
     }
+    axis->sampling =
+        (lw_axis_sampling){(uint32_t)p.positions,
+                           (uint32_t)axis->first,
+                           (uint32_t)axis->end,
+                           (uint32_t)(axis->source_end - axis->source_first),
+                           (p.offset + 0.5) * p.scale - 0.5 - (double)axis->source_first,
+                           p.scale,
+                           (float)reach};
 }
 
 static void plan_axes(lw_framing *f, const lw_frame *frame)
@@ -173,8 +181,33 @@ static void mix_colours(const lw_framing *f, lw_pixel_format format, float colou
     }
 }
 
+lw_frame_sampling lw_framing_describe(lw_framing *framing, const lw_frame *frame)
+{
+    const lw_converter_options *o = &framing->options;
+    assert(LW_MAX(frame->width, frame->height) <= framing->longest_side); /* accepted */
+    plan_axes(framing, frame);
+    const size_t pixel_bytes = bytes_per_pixel(frame->format);
+    const ptrdiff_t stride =
+        frame->stride ? frame->stride : (ptrdiff_t)(frame->width * pixel_bytes);
+    lw_frame_sampling s = {
+        frame->pixels + (ptrdiff_t)(o->crop_y + framing->rows.source_first) * stride +
+            (o->crop_x + framing->columns.source_first) * pixel_bytes,
+        stride,
+        (uint32_t)pixel_bytes,
+        framing->rows.sampling,
+        framing->columns.sampling,
+        .channels = (uint32_t)framing->channels,
+        .channel_step = (uint32_t)(framing->is_planar ? o->width * o->height : 1),
+        .pixel_step = (uint32_t)(framing->is_planar ? 1 : framing->channels)};
+    mix_colours(framing, frame->format, s.colours);
+    for (size_t channel = 0; channel < framing->channels; channel++)
+        s.fill[channel] = (o->fill - o->mean[channel]) * o->scale[channel];
+    return s;
+}
+
 typedef struct job {
     const lw_framing *framing;
+    const float *fill;
     lw_frame_row row; /* at the first row and column that show the frame */
     float *output;
     size_t tasks;
@@ -182,11 +215,9 @@ typedef struct job {
 
 static void fill_pixels(const job *j, float *row, size_t first, size_t end)
 {
-    const lw_converter_options *o = &j->framing->options;
     for (size_t channel = 0; channel < j->row.channels; channel++)
         for (size_t x = first; x < end; x++)
-            row[channel * j->row.channel_step + x * j->row.pixel_step] =
-                (o->fill - o->mean[channel]) * o->scale[channel];
+            row[channel * j->row.channel_step + x * j->row.pixel_step] = j->fill[channel];
 }
 
 static void convert_band(void *context, size_t task, int worker)
@@ -218,29 +249,22 @@ void lw_framing_run(lw_framing *framing, const lw_frame *frames, size_t count, c
     const size_t bytes_per_task = (size_t)64 << 10;
     const lw_converter_options *o = &framing->options;
     for (const lw_frame *frame = frames; frame < frames + count; frame++) {
-        assert(LW_MAX(frame->width, frame->height) <= framing->longest_side); /* accepted */
-        plan_axes(framing, frame);
-        const lw_frame_axis *rows = &framing->rows;
-        const lw_frame_axis *columns = &framing->columns;
-        const size_t pixel_bytes = bytes_per_pixel(frame->format);
-        const ptrdiff_t stride =
-            frame->stride ? frame->stride : (ptrdiff_t)(frame->width * pixel_bytes);
-        job j = {
-            .framing = framing,
-            .row = {.rows = frame->pixels + (ptrdiff_t)(o->crop_y + rows->source_first) * stride +
-                            (o->crop_x + columns->source_first) * pixel_bytes,
-                    .stride = stride,
-                    .bytes = (columns->source_end - columns->source_first) * pixel_bytes,
-                    .columns = columns->blend,
-                    .pixels = columns->end - columns->first,
-                    .pixel_bytes = pixel_bytes,
-                    .channels = framing->channels,
-                    .channel_step = framing->is_planar ? o->width * o->height : 1,
-                    .pixel_step = framing->is_planar ? 1 : framing->channels},
-            .output = out + (size_t)(frame - frames) * o->width * o->height * framing->channels};
-        mix_colours(framing, frame->format, j.row.colours);
-        j.tasks = LW_MIN(j.row.bytes * (rows->source_end - rows->source_first) / bytes_per_task + 1,
-                         (size_t)team->size);
+        const lw_frame_sampling s = lw_framing_describe(framing, frame);
+        job j = {.framing = framing,
+                 .fill = s.fill,
+                 .row = {.rows = s.pixels,
+                         .stride = s.stride,
+                         .bytes = (size_t)s.columns.length * s.pixel_bytes,
+                         .columns = framing->columns.blend,
+                         .pixels = s.columns.end - s.columns.first,
+                         .pixel_bytes = s.pixel_bytes,
+                         .channels = s.channels,
+                         .channel_step = s.channel_step,
+                         .pixel_step = s.pixel_step},
+                 .output =
+                     out + (size_t)(frame - frames) * o->width * o->height * framing->channels};
+        memcpy(j.row.colours, s.colours, sizeof s.colours);
+        j.tasks = LW_MIN(j.row.bytes * s.rows.length / bytes_per_task + 1, (size_t)team->size);
         team->run(team, j.tasks, convert_band, &j);
     }
 }

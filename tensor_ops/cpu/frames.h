@@ -6,6 +6,7 @@
 #include "base/team.h"
 #include "leeway/frames.h"
 #include "tensor_ops/cpu/isa.h"
+#include "tensor_ops/frame_sampling.h"
 
 typedef enum lw_fit_kind { LW_FIT_CROP, LW_FIT_LETTERBOX, LW_FIT_STRETCH } lw_fit_kind;
 
@@ -14,6 +15,7 @@ typedef struct lw_frame_axis {
     lw_blend blend; /* from `first` on */
     size_t first, end;
     size_t source_first, source_end; /* the part of the frame that is read */
+    lw_axis_sampling sampling;       /* of that part */
 } lw_frame_axis;
 
 /* The caller sets the first group of fields, and zeroes the rest. */
@@ -39,6 +41,9 @@ lw_status lw_framing_accept(lw_framing *framing, const lw_frame *frames, size_t 
 
 lw_status lw_framing_map(const lw_framing *framing, size_t width, size_t height,
                          lw_frame_mapping *out, lw_error *err);
+
+/* For a frame that has been accepted. */
+lw_frame_sampling lw_framing_describe(lw_framing *framing, const lw_frame *frame);
 
 void lw_framing_run(lw_framing *framing, const lw_frame *frames, size_t count, const lw_team *team,
                     float *out);

@@ -79,6 +79,7 @@ static lw_status bind(const lw_backend *self, const lw_kernel_request *request, 
 {
     (void)self;
     assert(claim(request) == request->op_count);
+    ENTER(request->stream->gpu);
     const cuda_op *row = kernels[request->ops->kind];
     if (!row)
         return bind_conv(*request, out, err);
@@ -90,5 +91,17 @@ static lw_status bind(const lw_backend *self, const lw_kernel_request *request, 
     return lw_cuda_hand_over(request->stream, kernel, out, err);
 }
 
-const lw_backend lw_cuda_backend = {
-    .name = "cuda", .choose = choose, .claim = claim, .narrow = narrow, .bind = bind};
+static void reformat(const lw_backend *self, const lw_operand *narrowed, bool widens,
+                     const void *from, void *to)
+{
+    (void)self;
+    assert(widens);
+    lw_convert(narrowed->dtype, from, lw_shape_count(&narrowed->shape), LW_F32, to);
+}
+
+const lw_backend lw_cuda_backend = {.name = "cuda",
+                                    .choose = choose,
+                                    .claim = claim,
+                                    .narrow = narrow,
+                                    .bind = bind,
+                                    .reformat = reformat};

@@ -6,15 +6,19 @@
 
 #define TRY_CUDA(call, err) LW_TRY(lw_cuda_status(call, #call, err))
 
-/* The next call that needs the GPU reports a failure. */
-static void select_gpu(const lw_device *self)
+static void enter(const lw_device *self)
 {
-    (void)lw_cuda_status(cudaSetDevice(self->number), "cudaSetDevice", NULL);
+    lw_cuda_enter(self);
+}
+
+static void leave(const lw_device *self)
+{
+    lw_cuda_leave(&self);
 }
 
 static void release(const lw_device *self, void *block)
 {
-    select_gpu(self);
+    ENTER(self);
     struct cudaPointerAttributes about;
     if (block && lw_cuda_status(cudaPointerGetAttributes(&about, block), "", NULL) == LW_OK)
         (void)lw_cuda_status(
@@ -24,7 +28,8 @@ static void release(const lw_device *self, void *block)
 /* A Jetson faults if the host touches managed memory while any kernel runs, but pinned is safe. */
 static lw_status allocate(const lw_device *self, size_t bytes, bool unified, void **out)
 {
-    TRY_CUDA(cudaSetDevice(self->number), NULL);
+    LW_TRY(lw_cuda_start((cuda_gpu *)self, NULL));
+    ENTER(self);
     if (!unified)
         TRY_CUDA(cudaMalloc(out, bytes), NULL);
     else if (((const cuda_gpu *)self)->shares_managed_memory)
@@ -49,7 +54,7 @@ static void *acquire(const lw_device *self, size_t bytes, bool unified)
 static lw_status copy(const lw_device *self, lw_address to, lw_address from, size_t bytes,
                       lw_error *err)
 {
-    TRY_CUDA(cudaSetDevice(self->number), err);
+    ENTER(self);
     TRY_CUDA(cudaMemcpyAsync(lw_pointer_to(to), lw_pointer_to(from), bytes, cudaMemcpyDefault,
                              cudaStreamPerThread),
              err);
@@ -63,7 +68,7 @@ static lw_status describe(int number, cuda_gpu *gpu, lw_error *err)
     TRY_CUDA(cudaGetDeviceProperties(&about, number), err);
     *gpu = (cuda_gpu){
         .base = {.device = {gpu->name, LW_GPU, number, (double)about.totalGlobalMem,
-                            about.integrated != 0, select_gpu, acquire, release, copy, NULL},
+                            about.integrated != 0, enter, leave, acquire, release, copy, NULL},
                  .backend = lw_cuda_backend,
                  .description = gpu->description.message,
                  .open = lw_cuda_open,
@@ -74,6 +79,10 @@ static lw_status describe(int number, cuda_gpu *gpu, lw_error *err)
                  .copy = lw_cuda_copy,
                  .mark = lw_cuda_mark,
                  .seconds_between = lw_cuda_seconds_between,
+                 .locate = lw_cuda_locate,
+                 .await = lw_cuda_await,
+                 .widen = lw_cuda_widen,
+                 .convert_frame = lw_cuda_convert_frame,
                  .record = lw_cuda_record,
                  .replay = lw_cuda_replay,
                  .forget = lw_cuda_forget,
@@ -85,6 +94,8 @@ static lw_status describe(int number, cuda_gpu *gpu, lw_error *err)
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     snprintf(gpu->name, sizeof gpu->name, "%s", about.name);
+    snprintf(gpu->base.bus_id, sizeof gpu->base.bus_id, "%08x:%02x:%02x.0", about.pciDomainID,
+             about.pciBusID, about.pciDeviceID);
     lw_error_set(&gpu->description, "%s, capability %d.%d, %.3g GiB; CUDA %d.%d, cuDNN %zu",
                  about.name, about.major, about.minor, (double)about.totalGlobalMem / 0x1p30,
                  CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, cudnnGetVersion());

@@ -8,7 +8,8 @@ static void run(const lw_kernel *self, const lw_call *call)
 {
     const cuda_kernel *kernel = (const cuda_kernel *)self;
     assert(call->stream && call->units <= kernel->batch);
-    kernel->queue(kernel, lw_cuda_enter(call->stream), call);
+    ENTER(call->stream->gpu);
+    kernel->queue(kernel, (cuda_stream *)call->stream, call);
 }
 
 static void release(lw_kernel *self)
@@ -41,7 +42,7 @@ static void take_operands(cuda_kernel *kernel, const lw_op *op)
 
 void *lw_cuda_kernel_create(const lw_kernel_request *request, size_t size)
 {
-    cuda_stream *owner = lw_cuda_enter(request->stream);
+    cuda_stream *owner = (cuda_stream *)request->stream;
     cuda_kernel *kernel = lw_kernel_create(request, size);
     if (!kernel) {
         lw_note_no_memory(owner);

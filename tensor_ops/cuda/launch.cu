@@ -11,8 +11,15 @@ extern "C" {
 #include "tensor_ops/cuda/kernels/arguments.h"
 }
 
+#include "tensor_ops/cuda/kernels/inputs.h"
 #include "tensor_ops/cuda/kernels/movement.h"
 #include "tensor_ops/cuda/kernels/windows.h"
+
+LW_BODY void delay_body(const delay_arguments *d, uint64_t)
+{
+    for (const long long start = clock64(); clock64() - start < d->cycles;)
+        continue;
+}
 
 #define LW_DEFINE_LAUNCH(name)                                                                     \
     static __global__ void name##_kernel(const name##_arguments arguments, const uint64_t threads) \
@@ -29,3 +36,4 @@ extern "C" {
     }
 
 LW_EACH_KERNEL(LW_DEFINE_LAUNCH)
+LW_DEFINE_LAUNCH(delay)

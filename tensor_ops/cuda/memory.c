@@ -19,7 +19,8 @@ static void free_block(cuda_stream *s, cuda_block *block)
 
 void *lw_cuda_acquire(lw_stream *self, size_t bytes, bool pinned)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     cuda_block made = {NULL, lw_round_up(LW_MAX(bytes, 1), 16), pinned, true};
     for (cuda_block *block = s->blocks; !pinned && block && block < s->blocks + s->block_count;
          block++) {
@@ -49,7 +50,8 @@ void *lw_cuda_acquire(lw_stream *self, size_t bytes, bool pinned)
 
 void lw_cuda_release(lw_stream *self, void *data)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     for (size_t i = 0; data && i < s->block_count; i++) {
         cuda_block *block = &s->blocks[i];
         if (block->data != data)
@@ -71,6 +73,7 @@ void lw_cuda_release_all(cuda_stream *stream)
 
 void lw_cuda_copy(lw_stream *self, void *to, const void *from, size_t bytes)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     QUEUE(bytes > 0 && CUDA(s, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, s->queue)));
 }

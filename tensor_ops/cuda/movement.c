@@ -107,6 +107,7 @@ lw_status lw_cuda_prepare_move(lw_stream *stream, const lw_move_request *request
     if (lw_ceil_div(threads, block.threads) > INT32_MAX)
         return lw_fail(err, LW_INVALID, "%zu threads are too many for blocks of %u", threads,
                        block.threads);
+    ENTER(stream->gpu);
     move_kernel *kernel =
         lw_cuda_kernel_create(&(lw_kernel_request){.stream = stream}, sizeof *kernel);
     if (kernel) {

@@ -5,7 +5,8 @@ lw_replay *lw_cuda_record(lw_stream *self, void (*queue)(void *context), void *c
 {
     cudaGraphExec_t replay = NULL;
 #if CUDART_VERSION >= 11040
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     cudaGraph_t graph = NULL;
     if (!IS_OK(s) || !s->gpu->caches_pinned_memory) /* a graph's copies need pinned memory */
         return NULL;
@@ -25,12 +26,14 @@ lw_replay *lw_cuda_record(lw_stream *self, void (*queue)(void *context), void *c
 
 void lw_cuda_replay(lw_stream *self, lw_replay *replay)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     QUEUE(CUDA(s, cudaGraphLaunch((cudaGraphExec_t)replay, s->queue)));
 }
 
 void lw_cuda_forget(lw_stream *self, lw_replay *replay)
 {
-    QUEUE(replay && lw_note_cuda(lw_cuda_enter(self), cudaGraphExecDestroy((cudaGraphExec_t)replay),
+    ENTER(self->gpu);
+    QUEUE(replay && lw_note_cuda((cuda_stream *)self, cudaGraphExecDestroy((cudaGraphExec_t)replay),
                                  "cudaGraphExecDestroy"));
 }

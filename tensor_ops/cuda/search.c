@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/timing.h"
 #include "tensor_ops/cuda/conv.h"
 
 /* The cache key. It has no padding bytes, so memcmp() can compare two. */
@@ -31,47 +32,41 @@ typedef struct conv_search {
     lw_error last_refusal;
 } conv_search;
 
-enum { RUNS_IN_A_ROW = 4 };
-
-static void queue_run(const conv_search *c)
+/* Also gives the host's time for queueing the runs. */
+static float time_runs(const conv_search *c, int runs, double delay_seconds, double *host_seconds)
 {
-    c->kernel->base.queue(&c->kernel->base, c->stream, &c->call);
-}
-
-static void queue_runs(void *context)
-{
-    for (int run = 0; run < RUNS_IN_A_ROW; run++)
-        queue_run(context);
-}
-
-/* Times the replay, or one run if that is NULL. */
-static float time_ms(const conv_search *c, lw_replay *replay)
-{
+    const double cycles_per_second = 2e9;
     cuda_stream *s = c->stream;
+    LAUNCH(s, delay, (&(delay_arguments){llround(delay_seconds * cycles_per_second)}), 1);
+    const double start = lw_now();
     QUEUE(CUDA(s, cudaEventRecord(s->stopwatch[0], s->queue)));
-    if (replay)
-        lw_cuda_replay(&s->base, replay);
-    else
-        queue_run(c);
+    for (int run = 0; run < runs; run++)
+        c->kernel->base.queue(&c->kernel->base, s, &c->call);
+    QUEUE(CUDA(s, cudaEventRecord(s->stopwatch[1], s->queue)));
+    *host_seconds = lw_now() - start;
     float ms = INFINITY;
-    QUEUE(CUDA(s, cudaEventRecord(s->stopwatch[1], s->queue)) &&
-          CUDA(s, cudaEventSynchronize(s->stopwatch[1])) &&
+    QUEUE(CUDA(s, cudaEventSynchronize(s->stopwatch[1])) &&
           CUDA(s, cudaEventElapsedTime(&ms, s->stopwatch[0], s->stopwatch[1])));
-    return ms;
+    return ms / (float)runs;
 }
 
-/* Launching a small kernel takes longer than running it, so time it in a graph, as plans run. */
-static float time_kernel(conv_search *c)
+/*
+ * Launching a small kernel takes longer than running it, but a plan replays as a graph. So the runs
+ * are queued behind a delay. A capture would do too, but would disturb the application's threads.
+ */
+static float time_kernel(const conv_search *c)
 {
     const float long_ms = 0.5F;
-    queue_run(c); /* warm up: the libraries load their code */
-    const float alone = time_ms(c, NULL);
+    const int runs = 6;
+    const double longest_delay = 0.005;
+    double host_seconds = 0;
+    time_runs(c, 1, 0, &host_seconds); /* the libraries load their code */
+    const float alone = time_runs(c, 1, 0, &host_seconds);
     if (alone > long_ms)
         return alone;
-    lw_replay *replay = lw_cuda_record(&c->stream->base, queue_runs, c);
-    const float best = fminf(time_ms(c, replay), time_ms(c, replay));
-    lw_cuda_forget(&c->stream->base, replay);
-    return replay ? best / RUNS_IN_A_ROW : best;
+    const double delay = fmin(1.5 * runs * host_seconds, longest_delay);
+    const float first = time_runs(c, runs, delay, &host_seconds);
+    return fminf(first, time_runs(c, runs, delay, &host_seconds));
 }
 
 /* Clears a failure, which rules out only this candidate. The last is reported if all fail. */
@@ -234,7 +229,7 @@ conv_choice lw_cuda_choose_conv(const lw_kernel_request *request)
 {
     const lw_op *op = request->ops;
     const bool is_dense = lw_cuda_is_pointwise(op) && lw_shape_span(&op->output.shape, 1, 3) == 1;
-    cuda_stream *s = lw_cuda_enter(request->stream);
+    cuda_stream *s = (cuda_stream *)request->stream;
     if (op->knobs.subsampling == LW_SAMPLE_FILTER || is_dense || !IS_OK(s))
         return (conv_choice){.route = BY_GEMM};
     cuda_gpu *gpu = s->gpu;

@@ -3,13 +3,6 @@
 
 #include <stdlib.h>
 
-cuda_stream *lw_cuda_enter(lw_stream *stream)
-{
-    cuda_stream *own = (cuda_stream *)stream;
-    QUEUE(lw_note_cuda(own, cudaSetDevice(stream->gpu->device.number), "cudaSetDevice"));
-    return own;
-}
-
 /* Given a workspace, cuBLAS allocates nothing while a graph is being recorded. */
 static bool start_cublas(cuda_stream *s)
 {
@@ -38,11 +31,12 @@ static bool start_cudnn(cuda_stream *s)
 lw_status lw_cuda_open(const lw_gpu *gpu, lw_stream **out, lw_error *err)
 {
     *out = NULL;
+    LW_TRY(lw_cuda_start((cuda_gpu *)gpu, err));
+    ENTER(gpu);
     cuda_stream *s = calloc(1, sizeof *s);
     if (!s)
         return lw_out_of_memory(err);
     *s = (cuda_stream){.base.gpu = gpu, .gpu = (cuda_gpu *)gpu};
-    lw_cuda_enter(&s->base);
     if (CUDA(s, cudaStreamCreateWithFlags(&s->queue, cudaStreamNonBlocking)) &&
         CUDA(s, cudaEventCreate(&s->stopwatch[0])) && CUDA(s, cudaEventCreate(&s->stopwatch[1])) &&
         start_cublas(s) && start_cudnn(s)) {
@@ -60,7 +54,8 @@ lw_status lw_cuda_open(const lw_gpu *gpu, lw_stream **out, lw_error *err)
 
 void lw_cuda_close(lw_stream *self)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     DISCARD(lw_note_cuda, cudaStreamSynchronize, s->queue);
     DISCARD(lw_note_cudnn, cudnnDestroyActivationDescriptor, s->activation);
     DISCARD(lw_note_cudnn, cudnnDestroyConvolutionDescriptor, s->convolution);
@@ -82,7 +77,8 @@ void lw_cuda_close(lw_stream *self)
 
 lw_status lw_cuda_wait(lw_stream *self, lw_error *err)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     QUEUE(lw_note_cuda(s, cudaStreamSynchronize(s->queue), "cudaStreamSynchronize"));
     const lw_status status = self->status;
     self->status = LW_OK;
@@ -93,7 +89,8 @@ lw_status lw_cuda_wait(lw_stream *self, lw_error *err)
 
 void lw_cuda_mark(lw_stream *self, size_t number)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     while (IS_OK(s) && s->mark_count <= number) {
         cudaEvent_t *marks = lw_pool_grow(&s->pool, s->marks, s->mark_count, sizeof(cudaEvent_t));
         s->marks = marks ? marks : s->marks;
@@ -105,7 +102,8 @@ void lw_cuda_mark(lw_stream *self, size_t number)
 
 double lw_cuda_seconds_between(lw_stream *self, size_t first, size_t second)
 {
-    cuda_stream *s = lw_cuda_enter(self);
+    ENTER(self->gpu);
+    cuda_stream *s = (cuda_stream *)self;
     float ms = 0;
     QUEUE(CUDA(s, cudaEventElapsedTime(&ms, s->marks[first], s->marks[second])));
     return ms / 1e3;

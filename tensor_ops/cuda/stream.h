@@ -3,6 +3,7 @@
 #define LW_TENSOR_OPS_CUDA_STREAM_H
 
 #include <cublas_v2.h>
+#include <cuda.h>
 #include <cudnn.h>
 #include <pthread.h>
 
@@ -18,6 +19,7 @@ typedef struct cuda_gpu {
     bool caches_pinned_memory;  /* on the Nano and the TX2 the host reads it ten times as slowly */
     bool reads_pageable_memory; /* so a copy may read its source after the call returns */
     char name[256];
+    _Atomic(CUcontext) context; /* NULL until the GPU is first used */
     lw_error description;
     pthread_mutex_t lock; /* for what follows */
     lw_pool pool;
@@ -64,10 +66,19 @@ lw_status lw_cuda_status(cudaError_t code, const char *call, lw_error *err);
 /* Ignores a checked call's result. The stream keeps a failure, and the next wait reports it. */
 #define QUEUE(checked_call) ((void)(checked_call))
 
+/* context.c */
+
+lw_status lw_cuda_start(cuda_gpu *gpu, lw_error *err);
+const lw_device *lw_cuda_enter(const lw_device *device);
+void lw_cuda_leave(const lw_device *const *device);
+
+/* Makes the GPU current until the end of the scope. Every entry to the module needs it. */
+#define ENTER(gpu)                                                                   \
+    const lw_device *const entered __attribute__((cleanup(lw_cuda_leave), unused)) = \
+        lw_cuda_enter((const lw_device *)(gpu))
+
 /* stream.c */
 
-/* Makes the stream's GPU current on the calling thread. */
-cuda_stream *lw_cuda_enter(lw_stream *stream);
 lw_status lw_cuda_open(const lw_gpu *gpu, lw_stream **out, lw_error *err);
 void lw_cuda_close(lw_stream *self);
 lw_status lw_cuda_wait(lw_stream *self, lw_error *err);
@@ -79,6 +90,12 @@ void *lw_cuda_acquire(lw_stream *self, size_t bytes, bool pinned);
 void lw_cuda_release(lw_stream *self, void *data);
 void lw_cuda_release_all(cuda_stream *stream);
 void lw_cuda_copy(lw_stream *self, void *to, const void *from, size_t bytes);
+
+/* transfers.c */
+lw_gpu_location lw_cuda_locate(const lw_gpu *self, const void *address);
+lw_status lw_cuda_await(const lw_gpu *self, void *foreign_stream, lw_error *err);
+void lw_cuda_widen(lw_stream *self, lw_dtype dtype, const void *from, size_t count, float *to);
+void lw_cuda_convert_frame(lw_stream *self, const lw_frame_sampling *sampling, float *to);
 
 /* replay.c */
 lw_replay *lw_cuda_record(lw_stream *self, void (*queue)(void *context), void *context);

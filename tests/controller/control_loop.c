@@ -24,7 +24,7 @@ static int open_loop(void **state)
     memset(&control, 0, sizeof control);
     notice_count = 0;
     assert_ok(lw_control_init(&control, file, INFINITY, 0, &last_error));
-    assert_ok(lw_control_open(&control, trace, LW_CLOCK_CPU, &last_error));
+    assert_ok(lw_control_open(&control, trace, (lw_gpus_in_use){0}, &last_error));
     assert_ok(lw_control_set_candidates(&control, candidates, 2, 8e8, &last_error));
     control.notices.receiver = count_notice;
     control.decides_ahead = true;

@@ -177,7 +177,7 @@ static void known_watts_add_up_to_joules(void **state)
     lw_boards boards;
     lw_monitor *monitor = NULL;
     assert_ok(lw_boards_load(&pool, &boards, &last_error));
-    assert_ok(lw_monitor_start(boards, LW_CLOCK_CPU, &monitor, &last_error));
+    assert_ok(lw_monitor_start(boards, (lw_gpus_in_use){0}, &monitor, &last_error));
     while (!lw_monitor_await_power(monitor))
         continue;
     const double before = lw_now();

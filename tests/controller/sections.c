@@ -23,7 +23,7 @@ static void open_loop(const char *handovers, double max_loss)
     memset(&control, 0, sizeof control);
     assert_ok(lw_config_load(write_scratch_text("configs", text), &file, &last_error));
     assert_ok(lw_control_init(&control, file, max_loss, 0, &last_error));
-    assert_ok(lw_control_open(&control, NULL, LW_CLOCK_CPU, &last_error));
+    assert_ok(lw_control_open(&control, NULL, (lw_gpus_in_use){0}, &last_error));
     for (size_t i = 0; i < CONFIGS; i++) {
         candidates[i] = (lw_candidate){i, file->configs[i].point.loss, .seconds = seconds[i]};
         for (size_t k = 0; k < SECTIONS; k++)

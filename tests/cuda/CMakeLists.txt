@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS double/*.c)
 add_library(emulated_cuda SHARED ${sources})
 target_link_libraries(emulated_cuda PRIVATE leeway_cuda_host)
 target_compile_options(emulated_cuda PRIVATE -fopenmp-simd)
+set_target_properties(emulated_cuda PROPERTIES C_VISIBILITY_PRESET default) # tests call it as applications do
 target_link_options(emulated_cuda PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
 
 add_library(cuda_harness STATIC on_gpu.c ../kernels/harness.c ../kernels/integer_reference.c
@@ -30,6 +31,11 @@ foreach(place emulated_cuda gpu)
     if(LEEWAY_PYTHON)
         add_test(NAME ${place}/command COMMAND ${start_for_${place}} env ${python_settings}
                  LEEWAY_GPU_MODULE=${module_for_${place}} ${pytest} ${PROJECT_SOURCE_DIR}/tests/python/test_gpu.py)
+    endif()
+    if(LEEWAY_PYTHON AND NOT LEEWAY_SANITIZE)
+        add_test(NAME ${place}/arrays COMMAND ${start_for_${place}} env ${python_settings}
+                 LEEWAY_GPU_MODULE=${module_for_${place}} LD_PRELOAD=${module_for_${place}}
+                 ${pytest} ${PROJECT_SOURCE_DIR}/tests/python/test_gpu_arrays.py)
     endif()
 endforeach()
 # By default it is an Orin. A server has other unified memory, and a Nano other convolutions.

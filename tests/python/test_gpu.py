@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -210,6 +211,79 @@ def test_auto_falls_back_and_cuda_does_not(gpu, small, fault, cause):
 
 
 @emulated
+def test_a_wrong_layer_is_named_and_never_used(gpu, small):
+    arguments, expected = small
+    fault = {"DOUBLE_SKIPS": "pool"}
+    done = gpu("run", *arguments, LEEWAY_DEVICE="auto", **fault)
+    assert re.search("layer 'MaxPool.*where the CPU gives.*so the CPU runs", done.stderr)
+    assert json.loads(done.stdout)["kernels"] != "cuda"
+    assert_close("y.npy", expected)
+    assert "layer 'MaxPool" in gpu("run", *arguments, status=1, **fault).stderr
+    tuning = ["--measure=error", "--max-loss=30", "-otuned.txt"]
+    assert "layer 'MaxPool" in gpu("tune", *arguments[:3], *tuning, status=1, **fault).stderr
+    gpu(
+        "run",
+        *arguments,
+        "-b22",
+        "--devices=auto",
+        "--split=flatten",
+        LEEWAY_DEVICE="auto",
+        **fault,
+    )
+    assert_close("y.npy", expected)
+
+
+@emulated
+@pytest.mark.skipif(os.environ["LEEWAY_SANITIZED"] == "1", reason="the program is not sanitized")
+def test_a_wrong_kernel_stops_a_linked_program(cpu, small):
+    cpu("emit", *small[0][:3], "-oprogram")
+    Path("c.txt").write_text(Path("program/config.txt").read_text().replace(" cpu ", " gpu "))
+    fault = {"LD_PRELOAD": MODULE, "DOUBLE_SKIPS": "pool"}
+    errors = run(build(), "-c", "c.txt", status=-signal.SIGABRT, **fault)
+    assert "where the CPU gives" in errors
+
+
+@emulated
+def test_ops_without_a_gpu_kernel_share_one_turn_on_the_cpu(cpu, gpu):
+    g = Graph(x=["N", 8])
+    x, branches = g.op("MatMul", "x", g.floats(8, 8)), []
+    for _ in range(3):
+        branches.append(g.op("MatMul", g.op("Atan", x), g.floats(8, 8)))
+    g.save(g.op("Sum", *branches))
+    np.save("x.npy", g.floats(1, 8))
+    arguments = "run", "model.onnx", "-ix.npy", "-oy.npy"
+    cpu(*arguments)
+    expected = np.load("y.npy")
+    few, many = (count_calls(gpu, *arguments, f"--repeat={n}") for n in (1, 2))
+    assert many["cudaGraphLaunch"] - few["cudaGraphLaunch"] == 2
+    assert_close("y.npy", expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float64])
+def test_an_input_crosses_in_the_narrower_type(cpu, gpu, small, dtype):
+    np.save("x.npy", (np.abs(np.load("x.npy")) * 50).astype(dtype))
+    cpu("run", *small[0])
+    expected = np.load("y.npy")
+    gpu("run", *small[0])
+    assert_close("y.npy", expected)
+    if "emulated" in MODULE:
+        assert ("lw_launch_widen" in count_calls(gpu, "run", *small[0])) == (dtype != np.float64)
+
+
+@emulated
+@pytest.mark.parametrize(
+    ("reasons", "clock_hz"), [({}, 1980e6), ({"FAKE_NVML_REASONS": "4"}, 990e6)]
+)
+def test_a_server_gpu_is_read_through_nvml(gpu, small, reasons, clock_hz):
+    Path("sys").mkdir()
+    variables = {"LEEWAY_SYSFS": "sys", "LD_LIBRARY_PATH": os.environ["LEEWAY_FAKE_NVML"]}
+    gpu("run", *small[0], "--period=20", "--log=log", **variables, **reasons)
+    last = json.loads(Path("log").read_text().splitlines()[-1])
+    assert last["clock_hz"] == clock_hz
+    assert last["energy_mj"] / last["ms"] == pytest.approx(30.5, rel=0.2)  # that GPU's watts alone
+
+
+@emulated
 @pytest.mark.parametrize("capability", ["53", "72", "110"])
 def test_other_generations(gpu, small, capability):
     arguments, expected = small
@@ -222,7 +296,9 @@ def test_other_generations(gpu, small, capability):
 def test_a_batch_is_one_launch_and_one_wait(gpu, small):
     few, many = (count_calls(gpu, "run", *small[0], f"--repeat={n}") for n in (2, 3))
     added = {call: many[call] - few[call] for call in many if many[call] != few[call]}
-    assert added == {"cudaGraphLaunch": 6, "cudaStreamSynchronize": 6, "all": 12}
+    assert added["cudaGraphLaunch"] == 5  # the last batch is a smaller one
+    assert (added["cudaStreamSynchronize"], added["cudaMemcpyAsync"]) == (6, 12)
+    assert "cudaStreamBeginCapture" not in added
     few, many = (count_calls(gpu, "run", *small[0], f"--repeat={n}", "--per-op") for n in (1, 2))
     assert many["cudaStreamSynchronize"] - few["cudaStreamSynchronize"] == 6
 

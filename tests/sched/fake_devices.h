@@ -41,10 +41,10 @@ static lw_status copy_fake(const lw_device *self, lw_address to, lw_address from
     return LW_OK;
 }
 
-#define FAKE(name, kind, number, shares_ram)                                              \
-    {                                                                                     \
-        name, kind, number, 1 << 30, shares_ram, select_fake, acquire_fake, release_fake, \
-            copy_fake, NULL                                                               \
+#define FAKE(name, kind, number, shares_ram)                                             \
+    {                                                                                    \
+        name, kind, number, 1 << 30, shares_ram, select_fake, select_fake, acquire_fake, \
+            release_fake, copy_fake, NULL                                                \
     }
 
 static const lw_device fakes[] = {FAKE("card", LW_GPU, 0, false),

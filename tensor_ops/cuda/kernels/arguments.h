@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tensor_ops/frame_sampling.h"
 #include "tensor_ops/op.h"
 
 /* Floats or halves. There are fewer than 2^31, so that indices take 32 bits. */
@@ -158,9 +159,28 @@ typedef struct move_arguments {
     bool is_wide, is_atomic;
 } move_arguments;
 
-#define LW_EACH_KERNEL(X) \
-    X(pad)                \
-    X(unfold) X(epilogue) X(pool) X(map) X(reduce) X(lrn) X(resample) X(select) X(place) X(move)
+typedef struct widen_arguments {
+    const void *from;
+    float *to;
+    lw_dtype dtype;
+} widen_arguments;
+
+/* A thread for each pixel of the model's input. */
+typedef struct frame_arguments {
+    lw_frame_sampling sampling;
+    float *to;
+} frame_arguments;
+
+/* Keeps a stream busy, so that the host can queue what is to be timed before any of it starts. */
+typedef struct delay_arguments {
+    long long cycles;
+} delay_arguments;
+
+/* clang-format off */
+#define LW_EACH_KERNEL(X)                                                                \
+    X(pad) X(unfold) X(epilogue) X(pool) X(map) X(reduce) X(lrn) X(resample) X(select)   \
+    X(place) X(move) X(widen) X(frame)
+/* clang-format on */
 
 typedef struct gpu_grid {
     uint64_t threads; /* at least 1; the last block may have idle ones */
@@ -172,5 +192,6 @@ typedef struct gpu_grid {
 #define LW_DECLARE_LAUNCH(name) \
     cudaError_t lw_launch_##name(const name##_arguments *arguments, gpu_grid grid);
 LW_EACH_KERNEL(LW_DECLARE_LAUNCH)
+LW_DECLARE_LAUNCH(delay)
 
 #endif

@@ -6,8 +6,8 @@
  *   DOUBLE_GPUS, DOUBLE_CAPABILITY, DOUBLE_MEGABYTES   the machine: by default 1, 87 and 1000
  *   DOUBLE_FAIL_AT=N                                   the Nth call fails
  *   DOUBLE_FORCES_TF32=1                               cuDNN ignores the math type
- *   DOUBLE_COUNTS=FILE                                 gets a line "CALL TIMES" for each call, at
- * exit
+ *   DOUBLE_SKIPS=NAME                                  that kernel leaves out its last thread
+ *   DOUBLE_COUNTS=FILE                                 gets a line "CALL TIMES" for each call
  */
 #ifndef LW_TESTS_CUDA_DOUBLE_H
 #define LW_TESTS_CUDA_DOUBLE_H
@@ -52,11 +52,17 @@ void double_stop_working(void);
 
 /* streams.c */
 
-/* `work` gets a copy of `data`. Events count it as `seconds`, so that tests are repeatable. */
+/*
+ * `work` gets a copy of `data`. Events count it as `seconds`, so that tests are repeatable. NULL
+ * stands for the delay before a timing, after which kernels are not computed until the next wait.
+ */
 cudaError_t double_queue(cudaStream_t stream, void (*work)(const void *data), const void *data,
                          size_t bytes, double seconds);
 bool double_is_capturing(void);
 void double_finish_all(void);
+
+/* devices.c */
+
 int double_device(void);
 
 /* numbers.c */

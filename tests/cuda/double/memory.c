@@ -147,7 +147,9 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *about, const 
 {
     static const enum cudaMemoryType types[] = {cudaMemoryTypeUnregistered, cudaMemoryTypeHost,
                                                 cudaMemoryTypeDevice, cudaMemoryTypeManaged};
-    *about = (struct cudaPointerAttributes){.type = types[double_kind_of(pointer, 1)]};
+    const block *b = block_at(pointer, 1);
+    *about = (struct cudaPointerAttributes){.type = types[b ? b->kind : PAGEABLE],
+                                            .device = b ? b->device : 0};
     return cudaSuccess;
 }
 

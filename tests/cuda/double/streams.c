@@ -1,6 +1,5 @@
-/* Devices, streams, events and graphs. */
+/* Streams, events and graphs. */
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +25,7 @@ struct CUstream_st {
     int device;
     struct CUgraph_st queued, captured;
     bool is_capturing, is_spoilt;
+    bool only_times; /* until it is next waited for */
     double clock;
 };
 
@@ -37,14 +37,9 @@ struct CUevent_st {
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static cudaStream_t streams;
-static _Thread_local int device;
+static _Atomic long captures;
 static _Thread_local cudaStream_t capturing;
 static _Thread_local struct CUstream_st threads_own;
-
-int double_device(void)
-{
-    return device;
-}
 
 bool double_is_capturing(void)
 {
@@ -69,7 +64,7 @@ static void discard(cudaGraph_t list)
 static cudaStream_t resolve(cudaStream_t stream)
 {
     double_require(stream != NULL, "nothing uses the legacy stream, which makes the others wait");
-    threads_own.device = device;
+    threads_own.device = double_device();
     return stream == cudaStreamPerThread ? &threads_own : stream;
 }
 
@@ -77,10 +72,11 @@ cudaError_t double_queue(cudaStream_t stream, void (*work)(const void *data), co
                          size_t bytes, double seconds)
 {
     stream = resolve(stream);
-    if (stream->device != device)
+    if (stream->device != double_device())
         return cudaErrorInvalidResourceHandle;
     task *t = double_zeroed(sizeof *t + bytes);
-    t->work = work;
+    stream->only_times |= work == NULL;
+    t->work = stream->only_times && seconds > 0 ? NULL : work;
     t->seconds = seconds;
     memcpy(t->data, data, bytes);
     pthread_mutex_lock(&lock);
@@ -96,10 +92,12 @@ static void finish(cudaStream_t stream)
         double_start_working();
         for (const task *t = stream->queued.first; t; t = t->next) {
             stream->clock += t->seconds;
-            t->work(t->data);
+            if (t->work)
+                t->work(t->data);
         }
         double_stop_working();
         discard(&stream->queued);
+        stream->only_times = false;
     }
     pthread_mutex_unlock(&lock);
 }
@@ -112,48 +110,6 @@ void double_finish_all(void)
     pthread_mutex_unlock(&lock);
 }
 
-cudaError_t cudaGetDeviceCount(int *count)
-{
-    BEGIN(cudaErrorInsufficientDriver);
-    *count = (int)double_setting("DOUBLE_GPUS", 1);
-    return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
-}
-
-cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *about, int number)
-{
-    BEGIN(cudaErrorUnknown);
-    const int capability = (int)double_setting("DOUBLE_CAPABILITY", 87);
-    const bool is_jetson =
-        capability == 53 || capability == 62 || capability == 72 || capability == 87;
-    *about = (struct cudaDeviceProp){
-        .name = "Emulated GPU",
-        .major = capability / 10,
-        .minor = capability % 10,
-        .integrated = is_jetson,
-        .concurrentManagedAccess = !is_jetson,
-        .totalGlobalMem = (size_t)double_setting("DOUBLE_MEGABYTES", 1000) * 1000000};
-    return number < double_setting("DOUBLE_GPUS", 1) ? cudaSuccess : cudaErrorInvalidDevice;
-}
-
-cudaError_t cudaSetDevice(int number)
-{
-    device = number;
-    return number >= 0 && number < double_setting("DOUBLE_GPUS", 1) ? cudaSuccess
-                                                                    : cudaErrorInvalidDevice;
-}
-
-cudaError_t cudaGetLastError(void)
-{
-    return cudaSuccess;
-}
-
-const char *cudaGetErrorString(cudaError_t code)
-{
-    static _Thread_local char text[32];
-    snprintf(text, sizeof text, "CUDA error %d", (int)code);
-    return text;
-}
-
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags)
 {
     BEGIN(cudaErrorUnknown);
@@ -161,7 +117,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags)
                    "a stream does not wait for the program's legacy one");
     *out = double_zeroed(sizeof **out);
     pthread_mutex_lock(&lock);
-    **out = (struct CUstream_st){.next = streams, .device = device};
+    **out = (struct CUstream_st){.next = streams, .device = double_device()};
     streams = *out;
     pthread_mutex_unlock(&lock);
     return cudaSuccess;
@@ -183,12 +139,25 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
+    if (!stream) { /* the application's, which has none of Leeway's work */
+        double_count("wait for the default stream");
+        return cudaSuccess;
+    }
     stream = resolve(stream);
     stream->is_spoilt |= stream->is_capturing;
     if (stream->is_capturing)
         return cudaErrorStreamCaptureUnsupported;
     finish(stream);
     return double_fails(__func__) ? cudaErrorLaunchFailure : cudaSuccess;
+}
+
+/* Unlike the real one, it also reports a capture that has ended since the last call. */
+cudaError_t cudaDeviceSynchronize(void)
+{
+    static _Thread_local long seen = -1;
+    const long before = seen;
+    seen = captures;
+    return before < 0 || before == seen ? cudaSuccess : cudaErrorStreamCaptureUnsupported;
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t *out)
@@ -249,6 +218,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
     stream->is_capturing = true;
     stream->is_spoilt = false;
     capturing = stream;
+    captures++;
     return cudaSuccess;
 }
 
