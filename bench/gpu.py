@@ -239,8 +239,17 @@ SECTIONS: dict[str, Section] = {
     "pytorch": (
         Bench.peer_rows,
         MODELS,
-        ("Precision", "On the device", "PyTorch", "Ratio", "Host to host", "PyTorch", "Ratio")
-        + ("Errors", "Loading, s"),
+        (
+            "Precision",
+            "On the device",
+            "PyTorch",
+            "Ratio",
+            "Host to host",
+            "PyTorch",
+            "Ratio",
+            "Errors",
+            "Loading, s",
+        ),
     ),
     "providers": (Bench.provider_rows, MODELS, ("Peer, host to host", *TIMES)),
     "tuned": (

@@ -18,12 +18,9 @@ find_path(LEEWAY_CUDNN_INCLUDE cudnn.h HINTS ${CUDNN_ROOT}/include ${toolkit}/in
 # Python's packages have only the numbered names.
 set(places HINTS ${CUDNN_ROOT} ${toolkit} /usr/local/cuda PATH_SUFFIXES lib64 lib)
 find_library(LEEWAY_CUDART NAMES cudart libcudart.so.13 libcudart.so.12 NAMES_PER_DIR ${places})
-find_library(LEEWAY_CUDA_DRIVER NAMES cuda libcuda.so.1 NAMES_PER_DIR HINTS ${toolkit} /usr/local/cuda ENV LD_LIBRARY_PATH
-             PATH_SUFFIXES lib64/stubs lib/stubs)
 find_library(LEEWAY_CUBLAS NAMES cublas libcublas.so.13 libcublas.so.12 NAMES_PER_DIR ${places})
 find_library(LEEWAY_CUDNN NAMES cudnn libcudnn.so.9 libcudnn.so.8 NAMES_PER_DIR ${places})
-if(NOT LEEWAY_CUBLAS_INCLUDE OR NOT LEEWAY_CUDNN_INCLUDE OR NOT LEEWAY_CUDART OR NOT LEEWAY_CUDA_DRIVER OR
-   NOT LEEWAY_CUBLAS OR NOT LEEWAY_CUDNN)
+if(NOT LEEWAY_CUBLAS_INCLUDE OR NOT LEEWAY_CUDNN_INCLUDE OR NOT LEEWAY_CUDART OR NOT LEEWAY_CUBLAS OR NOT LEEWAY_CUDNN)
     message(STATUS "Without cuBLAS and cuDNN (see CUDNN_ROOT), there is no GPU backend")
     return()
 endif()
@@ -58,10 +55,10 @@ add_library(leeway_cuda_host OBJECT ${sources} tensor_ops/backend.c tensor_ops/k
             base/dtypes.c base/error.c base/memory.c base/tensor.c base/timing.c)
 target_include_directories(leeway_cuda_host SYSTEM PUBLIC
     ${LEEWAY_CUDNN_INCLUDE} ${LEEWAY_CUBLAS_INCLUDE} ${LEEWAY_CUDA_INCLUDE})
-target_link_libraries(leeway_cuda_host PUBLIC Threads::Threads m)
+target_link_libraries(leeway_cuda_host PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(leeway_cuda SHARED ${PROJECT_BINARY_DIR}/cuda_launch.o)
-target_link_libraries(leeway_cuda PRIVATE leeway_cuda_host ${LEEWAY_CUDNN} ${LEEWAY_CUBLAS} ${LEEWAY_CUDART} ${LEEWAY_CUDA_DRIVER})
+target_link_libraries(leeway_cuda PRIVATE leeway_cuda_host ${LEEWAY_CUDNN} ${LEEWAY_CUBLAS} ${LEEWAY_CUDART})
 target_link_options(leeway_cuda PRIVATE -Wl,--no-undefined)
 set_target_properties(leeway_cuda PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINKER_LANGUAGE C INSTALL_RPATH_USE_LINK_PATH ON)

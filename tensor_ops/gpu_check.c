@@ -2,6 +2,8 @@
  * Holding a GPU's kernel against the CPU's. Both get the same operands, so rounding in earlier
  * layers does not count, and the limits can be those of one layer.
  */
+#include <assert.h>
+#include <float.h>
 #include <math.h>
 
 #include "base/arith.h"
@@ -114,6 +116,7 @@ static lw_status run_on_cpu(check *c, lw_op op, const void *const *inputs, expec
 static lw_status expect(check *c, const lw_op *ops, size_t op_count, expectation *e)
 {
     const void *const *next = c->call->inputs;
+    assert(op_count > 0 && ops->input_count > 0);
     for (const lw_op *op = ops; op < ops + op_count; op++) {
         const void **inputs = lw_pool_alloc(&c->pool, op->input_count, sizeof(void *));
         if (!inputs)
@@ -133,12 +136,14 @@ static bool is_within_margin(const lw_op *op, float before, float margin, float 
 {
     const double rounding = op->output.dtype == LW_F32 ? 1e-4 : 2e-3;
     const double least_error = 1e-5;
+    if (op->activation.function == LW_RECIPROCAL && fabsf(before) <= margin)
+        return true; /* at its pole */
     double low = INFINITY;
     double high = -INFINITY;
     for (int side = -1; side <= 1; side++) {
         const double x =
             lw_activate_number(&op->activation, lw_real(before + (float)side * margin)).real;
-        if (!(fabs(x) < (op->output.dtype == LW_F16 ? largest_half : INFINITY)))
+        if (!(fabs(x) < (op->output.dtype == LW_F16 ? largest_half : FLT_MAX)))
             return true;
         low = fmin(low, x - rounding * fabs(x) - least_error);
         high = fmax(high, x + rounding * fabs(x) + least_error);

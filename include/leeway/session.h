@@ -313,7 +313,7 @@ LW_API lw_status lw_session_reset_stream(lw_session *session, size_t stream, lw_
 
 /**
  * Plan and time the configs now, which the first deadline would otherwise wait for. On a GPU, also
- * record the plans that were made during batches as CUDA graphs.
+ * record CUDA graphs for the shapes that batches have brought, and for the size of the latest.
  */
 LW_API lw_status lw_session_prepare(lw_session *session, lw_error *err);
 

@@ -84,6 +84,11 @@ class OrtValue:
         self.numpy()[...] = array
 
 
+def _array_in(value: Any) -> NDArray[Any] | GpuArray:
+    """ONNX Runtime's own values serve too."""
+    return value._array if isinstance(value, OrtValue) else value.numpy()
+
+
 class IOBinding:
     """The inputs and outputs of `InferenceSession.run_with_iobinding`."""
 
@@ -96,7 +101,7 @@ class IOBinding:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue._array
+        self._inputs[name] = _array_in(ortvalue)
 
     def bind_input(
         self,
@@ -110,7 +115,7 @@ class IOBinding:
         self._inputs[name] = _array_at(device_type, buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue._array
+        self._outputs[name] = _array_in(ortvalue)
 
     def bind_output(
         self,

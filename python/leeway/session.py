@@ -47,13 +47,6 @@ def _renew_locks() -> None:
 os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _operand(values: Any, cuda_stream: int = 0) -> Any:
-    if type(values) is np.ndarray:
-        return plain(values)
-    array = on_gpu(values._array if isinstance(values, OrtValue) else values, cuda_stream)
-    return array.contiguous() if array else plain(values)
-
-
 def _room(name: str, given: Any, cuda_stream: int) -> Any:
     given = given._array if isinstance(given, OrtValue) else given
     array = on_gpu(given, cuda_stream)
@@ -173,7 +166,6 @@ class InferenceSession:
         self._converter: _core.Converter | None = None
         self._settings: dict[str, Callable[[_core.Session], None]] = {}
         self._planned: list[Any] = []
-        self._has_guessed_on_gpu = False
         self._shapes_decide_outputs = False
         self._output_layouts: dict[tuple[Any, ...], list[_Layout]] = {}
         if miss_rate is not None:
@@ -271,10 +263,10 @@ class InferenceSession:
             raise InvalidError("the run's options say to terminate")
         arrays: list[Any]
         if type(input_feed) is dict and not self._fixed and list(input_feed) == self._names:
-            arrays = [_operand(values, cuda_stream) for values in input_feed.values()]
+            arrays = [self._operand(values, cuda_stream) for values in input_feed.values()]
         else:
             arrays = self.model._in_order(
-                input_feed, self._fixed.keys(), lambda values: _operand(values, cuda_stream)
+                input_feed, self._fixed.keys(), lambda values: self._operand(values, cuda_stream)
             )
         shapes = tuple([None if array is None else array.shape for array in arrays])
         rest = ready, due, refuse_stale, stream
@@ -300,7 +292,7 @@ class InferenceSession:
         converter = self._converter or self._start_converter()
         shape = (len(frames), *self._frame_shape[1:])
         shapes = tuple([None if name in self._fixed else shape for name in self._names])
-        pixels = [on_gpu(frame, cuda_stream) or readable(frame) for frame in frames]
+        pixels = [self._on_gpu(frame, cuda_stream) or readable(frame) for frame in frames]
         arrays = [None] * len(shapes)
         rest = ready, due, refuse_stale, stream
         return self._serve(None, shapes, arrays, converter, pixels, bgr, out, cuda_stream, *rest)
@@ -335,7 +327,7 @@ class InferenceSession:
                 _core.reset_stream(self._handle, stream)
 
     def prepare(self) -> None:
-        """Times the configs now. On a GPU, records the plans for shapes that calls have brought."""
+        """Times the configs now. On a GPU, records CUDA graphs for the shapes of earlier calls."""
         with self._lock:
             _core.prepare(self._session())
 
@@ -384,6 +376,18 @@ class InferenceSession:
                 setter(self._handle, value)
             self._settings[name] = lambda handle: setter(handle, value)
 
+    def _on_gpu(self, values: Any, cuda_stream: int) -> GpuArray | None:
+        """Without a GPU of its own, the session leaves an array to NumPy if that can fetch it."""
+        values = values._array if isinstance(values, OrtValue) else values
+        array = on_gpu(values, cuda_stream)
+        if array and hasattr(values, "__array__") and GPU_PROVIDER not in self.get_providers():
+            return None
+        return array
+
+    def _operand(self, values: Any, cuda_stream: int) -> Any:
+        array = None if type(values) is np.ndarray else self._on_gpu(values, cuda_stream)
+        return array.contiguous() if array else plain(values)
+
     def _start_converter(self) -> _core.Converter:
         self._converter, self._frame_shape = (self._frames or Frames())._converter(self.model)
         return self._converter
@@ -410,7 +414,6 @@ class InferenceSession:
                         for shape in shapes
                     ]
                 )
-                self._has_guessed_on_gpu = is_guess and self.kernels == "cuda"
             except InvalidError as error:
                 # A node may need more than the one sample guessed; the first call will tell.
                 if not is_guess or ": node " not in str(error):
@@ -462,38 +465,39 @@ class InferenceSession:
             else {}
         )
         with self._lock:
-            if self._handle is None or self._has_guessed_on_gpu:
+            if self._handle is None:
                 ready = self._plan_for_first_call(shapes, arrays, ready)
             handle, layouts = self._session(), self._output_layouts.get(shapes)
             rooms: list[Any] = [
                 given[i] if i in given else np.empty(*layouts[i]) if layouts else None
                 for i in range(len(self.model.outputs))
             ]
-            operands: Sequence[Any] = arrays, rooms, frames
+            if given and layouts:
+                self._check_rooms(given, layouts)
             uses_gpu = GpuArray in map(type, (*arrays, *given.values(), *frames))
-            if uses_gpu:
-                operands = [as_buffers(each) for each in operands]
-            report = _core.serve(
-                handle, *operands, converter, bgr, ready, *limits, uses_gpu, cuda_stream
-            )
-            layouts = layouts or self._copy_outputs(shapes, rooms)
-        for place, room in given.items():
-            name, (shape, dtype) = self.model.outputs[place].name, layouts[place]
-            if (room.shape, room.dtype) != (shape, np.dtype(dtype)):
-                found, has = f"{np.dtype(dtype)}{shape}", f"{room.dtype}{room.shape}"
-                raise InvalidError(f"output '{name}' is {found}, but its room is {has}")
-            rooms[place] = out and out[name]
+            operands: Any = arrays, rooms, frames
+            operands = map(as_buffers, operands) if uses_gpu else operands
+            arguments: Any = *operands, converter, bgr, ready, *limits, uses_gpu, cuda_stream
+            report = _core.serve(handle, *arguments)
+            if not layouts:
+                self._check_rooms(given, self._copy_outputs(shapes, rooms))
+        for name, room in (out or {}).items():
+            rooms[self._place_of(name)] = room
         outputs = Outputs(rooms if places is None else [rooms[place] for place in places])
         outputs._report = report
         return outputs
 
+    def _check_rooms(self, rooms: Mapping[int, Any], layouts: Sequence[_Layout]) -> None:
+        for place, room in rooms.items():
+            name, (shape, dtype) = self.model.outputs[place].name, layouts[place]
+            if room.shape != shape or room.dtype != dtype:
+                found, has = f"{np.dtype(dtype)}{shape}", f"{room.dtype}{room.shape}"
+                raise InvalidError(f"output '{name}' is {found}, but its room is {has}")
+
     def _plan_for_first_call(
         self, shapes: tuple[Any, ...], arrays: list[Any], ready: float
     ) -> float:
-        """A GPU's plans are recorded only with a new session. Gives when the call was ready."""
-        self._has_guessed_on_gpu = False
-        if self._handle is not None and list(shapes) == self._planned:
-            return ready
+        """Gives when the call was ready."""
         start = time.monotonic()
         values = dict(zip(self._names, arrays))
         for name in self._parameters:

@@ -57,17 +57,20 @@ static void warm_up(lw_session *session, const lw_run *run, bool settles, lw_sta
     }
 }
 
+static lw_status start_timing(lw_session *session, const lw_run *runs, size_t count, lw_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        LW_TRY(lw_session_record_run(session, &runs[i], err));
+    return lw_thread_pool_enter(session->thread_pool, err);
+}
+
 lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_t count,
                                   lw_timing_budget budget, lw_timing *out, lw_error *err)
 {
     lw_pool pool = {0};
     const size_t most = budget.most_rounds;
     double *times = lw_pool_alloc(&pool, count + 1, most * sizeof *times);
-    lw_status own = times ? LW_OK : lw_out_of_memory(err);
-    for (size_t i = 0; own == LW_OK && i < count; i++)
-        own = lw_session_record_run(session, &runs[i], err);
-    if (own == LW_OK)
-        own = lw_thread_pool_enter(session->thread_pool, err);
+    const lw_status own = times ? start_timing(session, runs, count, err) : lw_out_of_memory(err);
     lw_status status = lw_cluster_agree(session->options.cluster, own, err);
     lw_thread_pool_start_batch(session->thread_pool, lw_session_units(session));
     session->has_results = false;

@@ -1,4 +1,5 @@
 /* A config's plans on GPUs: checked before they are trusted, and recorded only while preparing. */
+#include "base/arith.h"
 #include "runtime/session/session.h"
 
 lw_status lw_session_record_run(lw_session *session, const lw_run *run, lw_error *err)
@@ -8,21 +9,24 @@ lw_status lw_session_record_run(lw_session *session, const lw_run *run, lw_error
                : LW_OK;
 }
 
-static lw_status record_shapes(lw_session *session, const lw_specialisation *shapes, lw_error *err)
+static lw_status record_plans(lw_session *session, const lw_specialisation *shapes, size_t units,
+                              lw_error *err)
 {
-    for (size_t i = 0; i < session->config_count; i++) {
-        const lw_run run = {shapes->configs[i].plan, .units = shapes->planner.batch};
-        if (run.plan)
-            LW_TRY(lw_session_record_run(session, &run, err));
-    }
+    for (size_t i = 0; i < session->config_count; i++)
+        if (shapes->configs[i].plan)
+            LW_TRY(lw_session_record_run(session,
+                                         &(lw_run){shapes->configs[i].plan, .units = units}, err));
     return LW_OK;
 }
 
 lw_status lw_session_record(lw_session *session, lw_error *err)
 {
+    const lw_specialisation *current = session->current;
+    const size_t latest_units = session->control.report.samples / session->info.granule;
     for (const lw_specialisation *other = session->others; other; other = other->next)
-        LW_TRY(record_shapes(session, other, err));
-    return record_shapes(session, &session->first, err);
+        LW_TRY(record_plans(session, other, other->planner.batch, err));
+    LW_TRY(record_plans(session, &session->first, session->first.planner.batch, err));
+    return record_plans(session, current, LW_MIN(latest_units, current->planner.batch), err);
 }
 
 /* Leaves `*out` NULL if the GPU is wrong, and the session may do without it. */

@@ -230,7 +230,10 @@ lw_status lw_session_plan_on_devices(lw_session *session, lw_specialisation *sha
                                      lw_planned_config *state, const lw_graph *graph,
                                      const lw_plan **out, lw_error *err);
 
-/* Records one run, or the full batches of all plans, for replay. In a batch they do nothing. */
+/*
+ * Records for replay: one run, or all plans for full batches and for the size of the latest. In a
+ * batch they do nothing.
+ */
 lw_status lw_session_record_run(lw_session *session, const lw_run *run, lw_error *err);
 lw_status lw_session_record(lw_session *session, lw_error *err);
 

@@ -51,8 +51,8 @@ static lw_status open_session(lw_tuning_session *tuning, const lw_model *model,
                                      !lw_find_frame_layout(tuning->network, &(lw_frame_layout){0})))
         return lw_fail(err, LW_INVALID,
                        "a sequence needs a batch of 1, and a first input that is an image");
-    tuning->gpu =
-        tuning->session->first.planner.stream ? tuning->session->first.planner.stream->gpu : NULL;
+    /* The session has checked its plan. A fault in a variant shows in its measured loss. */
+    tuning->gpu = tuning->session->first.configs->plan->gpu;
     return LW_OK;
 }
 
@@ -176,8 +176,8 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
 {
     const lw_planner *exact = &tuning->session->first.planner;
     *variant = (lw_variant_plan){
-        .planner = {exact->backend, exact->stream, &lw_host_allocator, exact->batch,
-                    .lender = tuning->lender ? &tuning->lender->planner : exact}};
+        .planner = {exact->backend, tuning->gpu ? exact->stream : NULL, &lw_host_allocator,
+                    exact->batch, .lender = tuning->lender ? &tuning->lender->planner : exact}};
     LW_TRY(lw_tuning_outcome(tuning, err));
     if (variant == &tuning->baseline)
         tuning->lender = variant;
@@ -186,9 +186,6 @@ lw_status lw_variant_plan_build(lw_tuning_session *tuning, const lw_recipe *reci
     LW_TRY(lw_variant_build(tuning->network, &own, &variant->graph, err));
     LW_TRY(lw_planner_plan(&variant->planner, &variant->graph, &variant->plan, err));
     LW_TRY(lw_executor_reserve(&tuning->session->executor, variant->plan, 0, err));
-    /* A fault in any other variant shows in its measured loss. */
-    if (variant == &tuning->baseline)
-        LW_TRY(lw_executor_check(&tuning->session->executor, variant->plan, 0, err));
     if (recipe->reuse.is_on && variant != &tuning->baseline)
         LW_TRY(plan_reuse(tuning, recipe, variant, err));
     return lw_executor_reserve(&tuning->untimed, variant->plan, 0, err);

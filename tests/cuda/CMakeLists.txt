@@ -4,8 +4,9 @@ file(GLOB sources CONFIGURE_DEPENDS double/*.c)
 add_library(emulated_cuda SHARED ${sources})
 target_link_libraries(emulated_cuda PRIVATE leeway_cuda_host)
 target_compile_options(emulated_cuda PRIVATE -fopenmp-simd)
-set_target_properties(emulated_cuda PROPERTIES C_VISIBILITY_PRESET default) # tests call it as applications do
-target_link_options(emulated_cuda PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
+# It is the driver too, and tests call it as applications do.
+set_target_properties(emulated_cuda PROPERTIES C_VISIBILITY_PRESET default NO_SONAME ON)
+target_link_options(emulated_cuda PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic -Wl,-soname,libcuda.so.1)
 
 add_library(cuda_harness STATIC on_gpu.c ../kernels/harness.c ../kernels/integer_reference.c
             $<TARGET_OBJECTS:leeway_tensor_ops>)

@@ -243,6 +243,15 @@ def test_a_wrong_kernel_stops_a_linked_program(cpu, small):
     assert "where the CPU gives" in errors
 
 
+@pytest.mark.parametrize("function", ["Exp", "Reciprocal", "Floor"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_overflows_poles_and_steps_are_no_mismatch(gpu, function, precision):
+    g = Graph(x=["N", 8, 9, 9])
+    g.save(g.op(function, g.op("Conv", "x", 40 * g.floats(16, 8, 3, 3))))
+    np.save("x.npy", g.floats(1, 8, 9, 9))
+    assert not gpu("run", "model.onnx", "-ix.npy", f"--precision={precision}").stderr
+
+
 @emulated
 def test_ops_without_a_gpu_kernel_share_one_turn_on_the_cpu(cpu, gpu):
     g = Graph(x=["N", 8])

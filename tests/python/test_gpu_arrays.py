@@ -12,7 +12,7 @@ import leeway
 from graphs import Graph
 
 MODULE = os.environ["LEEWAY_GPU_MODULE"]
-cuda = ctypes.CDLL(MODULE)
+cuda, driver = ctypes.CDLL(MODULE), ctypes.CDLL("libcuda.so.1")
 PER_THREAD_STREAM, ANY_DIRECTION = ctypes.c_void_p(2), 4
 
 
@@ -22,10 +22,10 @@ def context(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     own, found = ctypes.c_void_p(), ctypes.c_void_p()
     leeway.get_device()
-    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(own), 0) == 0
-    assert cuda.cuCtxPushCurrent_v2(own) == 0
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(own), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(own) == 0
     yield own
-    assert cuda.cuCtxPopCurrent_v2(ctypes.byref(found)) == 0
+    assert driver.cuCtxPopCurrent_v2(ctypes.byref(found)) == 0
     assert found.value == own.value
 
 
@@ -164,11 +164,11 @@ def test_frames_are_converted_as_on_the_cpu(frames, channels):
 def test_nothing_is_captured_during_batches(context):
     """A capture would make the other thread's cudaDeviceSynchronize() fail."""
     x = make_model()
-    session = leeway.InferenceSession("model.onnx", device="cuda", batch=3)
+    session = leeway.InferenceSession("model.onnx", device="cuda")
     codes, is_done = set(), threading.Event()
 
     def synchronise():
-        cuda.cuCtxPushCurrent_v2(context)
+        driver.cuCtxPushCurrent_v2(context)
         while not is_done.is_set():
             codes.add(cuda.cudaDeviceSynchronize())
 
@@ -179,3 +179,5 @@ def test_nothing_is_captured_during_batches(context):
     is_done.set()
     thread.join()
     assert codes == {0}
+    session.prepare()
+    assert_same(session.run(None, x[:1])[0], session.run(None, x)[0][:1])
