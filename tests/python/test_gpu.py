@@ -221,6 +221,8 @@ def test_a_wrong_layer_is_named_and_never_used(gpu, small):
     assert "layer 'MaxPool" in gpu("run", *arguments, status=1, **fault).stderr
     tuning = ["--measure=error", "--max-loss=30", "-otuned.txt"]
     assert "layer 'MaxPool" in gpu("tune", *arguments[:3], *tuning, status=1, **fault).stderr
+    gpu("tune", *arguments[:3], *tuning, "--time-limit=1", LEEWAY_DEVICE="auto", **fault)
+    assert " gpu " not in Path("tuned.txt").read_text()
     gpu(
         "run",
         *arguments,
