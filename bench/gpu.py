@@ -128,7 +128,9 @@ class Bench:
             pixels = np.ascontiguousarray(self.models.images(name).pixels[::2])
             limits = {"max_loss": 8, "time_limit": self.args.tuning_seconds, "batch": self.batch}
             knobs = "integers", "levels", "input"
-            leeway.tune(self.models.model(name), pixels, path, knobs=knobs, **limits)
+            leeway.tune(
+                self.models.model(name), pixels, path, measure="top1", knobs=knobs, **limits
+            )
         return path
 
     def tuned_rows(self, name: str) -> Iterator[list[str]]:
