@@ -117,15 +117,16 @@ static lw_status expect(check *c, const lw_op *ops, size_t op_count, expectation
 {
     const void *const *next = c->call->inputs;
     assert(op_count > 0 && ops->input_count > 0);
-    for (const lw_op *op = ops; op < ops + op_count; op++) {
+    for (size_t n = 0; n < op_count; n++) {
+        const lw_op *op = &ops[n];
         const void **inputs = lw_pool_alloc(&c->pool, op->input_count, sizeof(void *));
         if (!inputs)
             return lw_out_of_memory(c->err);
         inputs[0] = e->values;
-        for (size_t i = op > ops; i < op->input_count; i++)
+        for (size_t i = n > 0; i < op->input_count; i++)
             LW_TRY(fetch(c, &op->inputs[i], *next++, &inputs[i]));
         lw_op own = *op;
-        own.activation = op + 1 < ops + op_count ? op->activation : (lw_activation){0};
+        own.activation = n + 1 < op_count ? op->activation : (lw_activation){0};
         LW_TRY(run_on_cpu(c, own, inputs, e));
     }
     return LW_OK;

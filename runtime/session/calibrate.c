@@ -80,7 +80,7 @@ lw_status lw_session_time_in_turn(lw_session *session, const lw_run *runs, size_
         warm_up(session, runs, budget.seconds > 0, &status, err);
     const double end = lw_now() + budget.seconds;
     size_t rounds = 0;
-    while (goes_on > 0) {
+    while (own == LW_OK && goes_on > 0) {
         for (size_t i = 0; i < count; i++)
             times[i * most + rounds] =
                 time_run(session, &runs[i], budget.turn_seconds, &status, err);
