@@ -26,24 +26,24 @@ class Images:
     calibration: Floats  # for the peers' quantiser
 
 
-def pretrained_resnet(name: str) -> onnx.ModelProto:
+def timm_weights(name: str) -> networks.Weights:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    return networks.resnet(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
+    return load_file(hf_hub_download(f"timm/{name}", "model.safetensors"))
 
 
 BUILDERS: dict[str, Callable[[], onnx.ModelProto]] = {
     "vgg16": networks.vgg16,
-    "resnet18": lambda: pretrained_resnet("resnet18"),
-    "resnet50": lambda: pretrained_resnet("resnet50"),
-    "mobilenet_v2": networks.mobilenet_v2,
+    "resnet18": lambda: networks.resnet(timm_weights("resnet18.a1_in1k")),
+    "resnet50": lambda: networks.resnet(timm_weights("resnet50.a1_in1k")),
+    "mobilenet_v2": lambda: networks.mobilenet_v2(timm_weights("mobilenetv2_100.ra_in1k")),
 }
 IMAGENET_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "vit_base")
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[
     ..., None, None
 ]
-SEEDED_MODELS = ("vgg16", "mobilenet_v2", "yolo11n")
+SEEDED_MODELS = ("vgg16", "yolo11n")
 DETECTOR_PICTURES = 32
 
 
