@@ -29,9 +29,7 @@ bool lw_op_is_float(const lw_op *op)
 
 size_t lw_operand_bytes(const lw_operand *operand)
 {
-    return lw_size_mul(lw_shape_count(&operand->shape), operand->quantisation == LW_ROW_SCALES
-                                                            ? sizeof(float)
-                                                            : lw_dtype_size(operand->dtype));
+    return lw_size_mul(lw_shape_count(&operand->shape), lw_dtype_size(operand->dtype));
 }
 
 lw_status lw_op_infer(lw_op *op, lw_error *err)

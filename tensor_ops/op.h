@@ -57,8 +57,6 @@ typedef enum lw_op_kind { LW_OP_KINDS(LW_OP_ENUMERATOR) LW_OP_KIND_COUNT } lw_op
 
 typedef enum lw_quantisation {
     LW_UNQUANTISED,
-    /* int16 with a scale per image row, in a float32-sized buffer. See lw_quantised_row. */
-    LW_ROW_SCALES,
     /* A byte for each value: which of the operand's `levels` it is. */
     LW_BYTE_LEVELS,
 } lw_quantisation;

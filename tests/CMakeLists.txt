@@ -33,7 +33,7 @@ if(SIMDE_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(kernel_harness PRIVATE EMULATES_AVX512)
 endif()
 
-foreach(name convolutions integers microkernels other_ops typed_ops hpvm_golden promise algebra sparse frames
+foreach(name convolutions integers levels microkernels other_ops typed_ops hpvm_golden promise algebra sparse frames
         transformers)
     leeway_test(kernels ${name} kernel_harness)
 endforeach()

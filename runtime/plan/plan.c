@@ -103,13 +103,10 @@ static size_t visit_readers(const planning *p, size_t writer, const lw_operand *
         for (size_t i = 0; i < node->op.input_count; i++) {
             if (node->inputs[i] != value)
                 continue;
-            /* Byte levels survive a reshape; scales per row do not. */
             lw_operand operand = *narrowed;
             operand.shape = node->op.inputs[i].shape;
             seen++;
-            able += (operand.quantisation == LW_BYTE_LEVELS ||
-                     lw_shape_equal(&operand.shape, &narrowed->shape)) &&
-                    can_narrow(p, n, false, &operand);
+            able += can_narrow(p, n, false, &operand);
             node->op.inputs[i] = commits ? operand : node->op.inputs[i];
         }
     }

@@ -115,9 +115,10 @@ lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batc
         {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 2, .halved_axis = halved},
         {LW_BY_WINOGRAD, rounds ? LW_INT16 : LW_FP32, .tile = 4, .halved_axis = halved},
         {LW_BY_WINOGRAD, LW_FP32, .tile = 6, .halved_axis = halved},
+        {LW_BY_WINOGRAD, LW_INT8, .tile = 2, .is_full_range = true},
         {LW_BY_WINOGRAD, LW_INT8, .tile = 4, .is_full_range = true},
     };
-    const size_t count = LW_COUNT(candidates) - !(rounds && direct.is_full_range);
+    const size_t count = LW_COUNT(candidates) - (rounds && direct.is_full_range ? 0 : 2);
     lw_choice best = direct;
     for (const lw_choice *next = candidates; suits_winograd(op) && next < candidates + count;
          next++) {

@@ -1,6 +1,5 @@
 #include "tensor_ops/cpu/cpu.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -92,26 +91,13 @@ static size_t claim(const lw_kernel_request *request)
     return count;
 }
 
-/*
- * Values that lie on known levels are stored as bytes. For others, quantising halves the traffic of
- * a large image, but one that stays in cache is faster as floats.
- */
+/* Values that lie on known levels pass from stage to stage as bytes. */
 static bool narrow(const lw_op *op, lw_choice choice, bool is_output, lw_operand *operand)
 {
-    const lw_activation *last = &op->activation;
-    if (is_output && is_stage(op) && last->function == LW_QUANTISE && !isnan(last->b))
-        *operand = (lw_operand){LW_U8, operand->shape, NULL, LW_BYTE_LEVELS, {last->a, last->b}};
-    if (operand->quantisation == LW_BYTE_LEVELS)
-        return is_stage(op);
-    const size_t cached_image = (size_t)192 << 10;
-    const size_t shortest_row = 64; /* below that, the header costs more than the row saves */
-    operand->dtype = LW_I16;
-    operand->quantisation = LW_ROW_SCALES;
-    return op->kind == LW_OP_CONV &&
-           (choice.precision == LW_INT8 || choice.precision == LW_INT16) && !choice.is_lossless &&
-           !choice.is_rotated && op->conv.input_levels.scale == 0 &&
-           lw_shape_span(&operand->shape, 2, 4) >= shortest_row &&
-           lw_shape_span(&operand->shape, 1, 4) * sizeof(float) >= cached_image;
+    (void)choice;
+    if (is_output)
+        *operand = lw_stored_output(op);
+    return is_stage(op) && operand->quantisation == LW_BYTE_LEVELS;
 }
 
 static lw_status pack(const lw_backend *self, const lw_op *op, lw_choice choice,

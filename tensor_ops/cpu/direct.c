@@ -14,10 +14,12 @@ typedef struct direct_stage {
     lw_window rows, columns;
     size_t groups;
     lw_precision format;
-    size_t *kept_rows, *kept_columns; /* the window position of each computed row and column */
+    size_t *kept_rows;     /* the window position of each computed row */
+    size_t *column_starts; /* of each computed column's window, in bytes along a row */
 
     /* The GEMM reads the input in place, or from a copy in `format` that has the padding. */
     bool copies;
+    bool scales_pixels; /* in place of that copy, each pixel is quantised by its own range */
     size_t padded_width;
     size_t channel_classes, pixel_bytes; /* as in lw_filters */
 
@@ -25,6 +27,7 @@ typedef struct direct_stage {
     const lw_packed *weights; /* one matrix per group */
     const float *bias;
     const float *input_gains; /* as in lw_filters */
+    lw_levels output_levels;  /* if it writes them */
 } direct_stage;
 
 static size_t padded_row_bytes(const direct_stage *direct)
@@ -62,6 +65,9 @@ static size_t lists_bytes(const direct_stage *direct, size_t rows)
 static size_t scratch_bytes(const lw_stage *self, size_t rows)
 {
     const direct_stage *direct = (const direct_stage *)self;
+    if (direct->scales_pixels)
+        return lw_size_add(lists_bytes(direct, rows) + LW_MAX_LANES * sizeof(int16_t),
+                           lw_size_mul(rows * self->out.width, direct->pixel_bytes));
     if (!direct->copies)
         return lists_bytes(direct, rows);
     /* Perforation spreads the computed rows at most twice as far, and each image adds a window. */
@@ -87,13 +93,14 @@ static bool has_fixed_quantiser(const direct_stage *direct)
 static lw_quantiser choose_quantiser(const direct_stage *direct, const lw_stage_job *job,
                                      size_t image, size_t row)
 {
-    if (direct->format == LW_FP32)
+    if (direct->format == LW_FP32 || direct->scales_pixels)
         return (lw_quantiser){1, 0, 1};
     const lw_levels levels = direct->stage.levels;
     const float shift = (float)direct->stage.isa->int8_shift;
     if (has_fixed_quantiser(direct))
-        return (lw_quantiser){1 / levels.scale, direct->format == LW_INT8 ? shift - levels.low : 0,
-                              levels.scale};
+        return (lw_quantiser){
+            1 / levels.scale,
+            direct->format == LW_INT8 ? lw_zero_level(direct->stage.isa, levels) : 0, levels.scale};
     const int64_t y = lw_window_start(&direct->rows, direct->kept_rows[row]);
     const lw_range range = direct->rows.size == 1
                                ? lw_input_row_range(&direct->stage, job, image, y)
@@ -161,6 +168,12 @@ static const char *copy_rows(const direct_stage *direct, const lw_stage_job *job
     return first;
 }
 
+static void fill(float *values, size_t count, float value)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = value;
+}
+
 static void list_pixels(const direct_stage *direct, const lw_stage_job *job, size_t image,
                         size_t from, size_t to, workspace *work)
 {
@@ -171,21 +184,24 @@ static void list_pixels(const direct_stage *direct, const lw_stage_job *job, siz
                             ? copy_rows(direct, job, image, from, to, quantiser, work)
                             : lw_row_source(job->input, &stage->in, image, top, 0, 1).values;
 
-    const size_t row_step = (size_t)direct->rows.stride * padded_row_bytes(direct);
-    const size_t column_step = (size_t)direct->columns.stride * direct->pixel_bytes;
+    const size_t row_bytes = direct->scales_pixels ? lw_row_values(&stage->in) * sizeof(float)
+                                                   : padded_row_bytes(direct);
     const size_t width = stage->out.width;
-    const size_t *kept_columns = direct->kept_columns;
-    const size_t listed = work->pixels;
-    for (size_t y = from; y <= to; y++, work->pixels += width) {
-        const char *row = first + (direct->kept_rows[y] - direct->kept_rows[from]) * row_step;
-        const char **starts = work->starts + work->pixels;
+    const size_t *restrict column_starts = direct->column_starts;
+    const char **restrict starts = work->starts + work->pixels;
+    for (size_t y = from; y <= to; y++, starts += width) {
+        const char *row =
+            first + (direct->kept_rows[y] * (size_t)direct->rows.stride - top) * row_bytes;
         for (size_t x = 0; x < width; x++)
-            starts[x] = row + kept_columns[x] * column_step;
+            starts[x] = row + column_starts[x];
     }
-    for (size_t i = listed; direct->format != LW_FP32 && i < work->pixels; i++) {
-        work->scales[i] = quantiser.scale;
-        work->zeros[i] = quantiser.zero;
+    const size_t count = (to + 1 - from) * width;
+    if (direct->format != LW_FP32 && !direct->scales_pixels) {
+        /* A GEMM that stores levels has one quantiser for all its rows. */
+        fill(work->scales + work->pixels, stage->writes_levels ? 1 : count, quantiser.scale);
+        fill(work->zeros + work->pixels, stage->writes_levels ? 1 : count, quantiser.zero);
     }
+    work->pixels += count;
 }
 
 /* Each row is a token. See rotate_weights() in direct_weights.c. */
@@ -223,8 +239,8 @@ static void run(const lw_stage *self, const lw_stage_job *job)
     work.unsorted = (char *)(work.zeros + pixels);
 
     const size_t height = self->out.height;
-    const bool scaled_by_row =
-        direct->format != LW_FP32 && direct->rows.size == 1 && !has_fixed_quantiser(direct);
+    const bool scaled_by_row = direct->format != LW_FP32 && direct->rows.size == 1 &&
+                               !direct->scales_pixels && !has_fixed_quantiser(direct);
     if (direct->input_gains)
         list_rotated_tokens(direct, job, &work);
     for (size_t row = job->first_row; !direct->input_gains && row < job->end_row;) {
@@ -233,6 +249,10 @@ static void run(const lw_stage *self, const lw_stage_job *job)
         list_pixels(direct, job, image, row - image * height, end - 1 - image * height, &work);
         row = end;
     }
+    if (direct->scales_pixels)
+        self->isa->quantise_rows(&(lw_row_batch){work.starts, pixels, self->in.channels,
+                                                 direct->format, LW_DIRECT_INT16_LIMIT, work.copy,
+                                                 direct->pixel_bytes, work.scales, work.zeros});
 
     const size_t filters = direct->weights->columns;
     const size_t group_bytes = self->in.channels / direct->groups * lw_format_bytes(direct->format);
@@ -240,12 +260,11 @@ static void run(const lw_stage *self, const lw_stage_job *job)
         for (size_t i = 0; group > 0 && i < pixels; i++)
             work.starts[i] += group_bytes;
         const size_t channel = group * filters + job->first_channel;
-        const lw_gemm gemm = {
+        lw_gemm gemm = {
             .weights = &direct->weights[group],
             .rows = pixels,
             .first_column = job->first_channel,
             .end_column = LW_MIN(job->end_channel, filters),
-            .output = job->output + channel,
             .output_pitch = self->out.channels,
             .row_starts = work.starts,
             .offsets = direct->offsets,
@@ -254,6 +273,11 @@ static void run(const lw_stage *self, const lw_stage_job *job)
             .epilogue = {direct->bias + channel, job->residual ? job->residual + channel : NULL,
                          self->low, self->high},
         };
+        if (self->writes_levels)
+            gemm.levels = (lw_level_output){job->levels + channel, 1 / direct->output_levels.scale,
+                                            lw_zero_level(self->isa, direct->output_levels)};
+        else
+            gemm.output = job->output + channel;
         lw_gemm_run(&gemm);
     }
 }
@@ -285,29 +309,44 @@ static size_t choose_band(const direct_stage *direct)
     const size_t covered = (size_t)(direct->rows.stride * direct->columns.stride);
     const size_t pixel_bytes =
         lw_size_add(lw_size_mul(direct->channel_classes * direct->pixel_bytes, covered),
-                    stage->out.channels * sizeof(float));
+                    stage->out.channels * (stage->writes_levels ? 1 : sizeof(float)));
     const size_t fewest = lw_round_up(lw_packed_bytes(direct->weights) > budget ? 192 : 48,
                                       direct->weights->microkernel->mr);
     return lw_ceil_div(LW_MAX(LW_MIN(budget / pixel_bytes, 1024), fewest), stage->out.width);
 }
 
-/* Lays out the padded copy, and finds each word's offset in it. */
-static bool place_words(lw_pool *pool, direct_stage *direct, const lw_filters *filters,
-                        lw_quantisation input)
+/* Decides in which form the GEMM meets the op's input and output. */
+static void choose_forms(direct_stage *direct, const lw_op *op)
+{
+    lw_stage *stage = &direct->stage;
+    const lw_packed *weights = direct->weights;
+    const bool is_padded = direct->rows.pad_before + direct->rows.pad_after +
+                               direct->columns.pad_before + direct->columns.pad_after >
+                           0;
+    const bool is_integer = direct->format == LW_INT8 || direct->format == LW_INT16;
+    /* In place, no word may reach past the end of the tensor. */
+    const bool takes_bytes = direct->format == LW_INT8 && direct->channel_classes == 1 &&
+                             op->conv.channels % weights->microkernel->kr == 0;
+    stage->reads_levels = stage->levels.scale > 0;
+    const bool is_in_format =
+        op->inputs->quantisation && stage->reads_levels ? takes_bytes : direct->format == LW_FP32;
+    direct->scales_pixels = is_integer && direct->rows.size == 1 && direct->columns.size == 1 &&
+                            !is_padded && direct->channel_classes == 1 && !stage->reads_levels &&
+                            !direct->input_gains;
+    direct->copies = !direct->scales_pixels && (is_padded || !is_in_format);
+    stage->writes_levels = op->output.quantisation && weights->microkernel->stores_levels &&
+                           has_fixed_quantiser(direct) && weights->depth <= weights->depth_block &&
+                           op->input_count == 1 && !lw_perforated_axis(&op->knobs);
+    direct->output_levels = op->output.levels;
+}
+
+/* Lays out the padded copy, and finds the offset in it of each word and each column. */
+static bool place_words(lw_pool *pool, direct_stage *direct, const lw_filters *filters)
 {
     const lw_window *rows = &direct->rows;
     const int64_t side_padding = direct->columns.pad_before + direct->columns.pad_after;
-    /* In place, no word may reach past the end of the tensor. */
-    const size_t channels = direct->stage.in.channels / direct->groups;
-    const bool takes_bytes = direct->format == LW_INT8 && filters->channel_classes == 1 &&
-                             channels % direct->weights->microkernel->kr == 0;
-    const bool is_in_format = input == LW_BYTE_LEVELS && direct->stage.levels.scale > 0
-                                  ? takes_bytes
-                                  : direct->format == LW_FP32 && input != LW_ROW_SCALES;
-    direct->copies = rows->pad_before + rows->pad_after + side_padding > 0 || !is_in_format;
     direct->padded_width = direct->stage.in.width + (size_t)side_padding;
-    const size_t classes = direct->channel_classes = filters->channel_classes;
-    direct->pixel_bytes = filters->pixel_bytes;
+    const size_t classes = direct->channel_classes;
     const size_t row_bytes = padded_row_bytes(direct);
     if (lw_size_mul((size_t)lw_window_span(rows), row_bytes) > INT32_MAX)
         return false;
@@ -317,6 +356,10 @@ static bool place_words(lw_pool *pool, direct_stage *direct, const lw_filters *f
         direct->offsets[k] = (int32_t)(word->plane / classes * (size_t)rows->dilation * row_bytes +
                                        word->plane % classes * (row_bytes / classes) + word->bytes);
     }
+    const size_t pixel_bytes =
+        direct->scales_pixels ? direct->stage.in.channels * sizeof(float) : direct->pixel_bytes;
+    for (size_t x = 0; x < direct->stage.out.width; x++)
+        direct->column_starts[x] *= (size_t)direct->columns.stride * pixel_bytes;
     return direct->offsets != NULL;
 }
 
@@ -331,13 +374,15 @@ lw_stage *lw_direct_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     direct->columns = op->conv.columns;
     direct->groups = op->conv.groups;
     direct->kept_rows = list_kept(pool, &op->knobs, LW_PERFORATE_ROWS, &stage->out.height);
-    direct->kept_columns = list_kept(pool, &op->knobs, LW_PERFORATE_COLUMNS, &stage->out.width);
+    direct->column_starts = list_kept(pool, &op->knobs, LW_PERFORATE_COLUMNS, &stage->out.width);
     direct->format = filters->base.choice.precision;
     direct->weights = filters->matrices;
     direct->bias = filters->bias;
     direct->input_gains = filters->input_gains;
-    if (!direct->kept_rows || !direct->kept_columns ||
-        !place_words(pool, direct, filters, op->inputs->quantisation))
+    direct->channel_classes = filters->channel_classes;
+    direct->pixel_bytes = filters->pixel_bytes;
+    choose_forms(direct, op);
+    if (!direct->kept_rows || !direct->column_starts || !place_words(pool, direct, filters))
         return NULL;
 
     lw_stage_use_gemm(stage, op, filters);

@@ -20,29 +20,28 @@ typedef struct lw_range {
     float lowest, magnitude;
 } lw_range;
 
-/*
- * Under LW_ROW_SCALES, an image row is stored as this header and then int16 values. A scale per row
- * needs no calibration, and can be computed while the row is still in cache.
- */
-typedef struct lw_quantised_row {
-    lw_range range;
-    float scale;
-    float unused;
-} lw_quantised_row;
-
-static inline size_t lw_quantised_row_bytes(size_t values)
-{
-    return sizeof(lw_quantised_row) + (values + values % 2) * sizeof(int16_t);
-}
-
-/* Activations to read: floats, int16 values, or bytes to which `offset` is added. All are then
- * multiplied by `gain`. */
+/* Activations to read: floats, or bytes to which `offset` is added. Both are then multiplied by
+ * `gain`. */
 typedef struct lw_source {
     const void *values;
     float gain;
     lw_quantisation quantisation;
     float offset;
 } lw_source;
+
+/*
+ * Rows of a GEMM's input, each to be quantised by its own range. In int8 that range maps to 0..255,
+ * and in int16 the largest magnitude maps to `limit`.
+ */
+typedef struct lw_row_batch {
+    const char **starts; /* of each row's floats, and afterwards of its integers */
+    size_t rows, length;
+    lw_precision format;
+    float limit;
+    char *output; /* with room for LW_MAX_LANES more values */
+    size_t pitch; /* in bytes */
+    float *scales, *zeros;
+} lw_row_batch;
 
 typedef enum lw_window_kind {
     LW_WINDOW_WEIGHTED,
@@ -72,22 +71,30 @@ typedef struct lw_window_run {
     float *output;
 } lw_window_run;
 
-/* An output row of a 3x3 depthwise convolution of stride 1, on an input 2 or more pixels wide. */
-typedef struct lw_depthwise_row {
-    const float *inputs[3]; /* a row in the padding is zeros */
-    size_t input_pixels, channels;
-    size_t pad_before, pad_after; /* 0 or 1 */
-    const float *weights, *bias;  /* padded to whole vectors */
-    size_t weight_step;           /* from tap to tap */
-    float low, high;
-    float *output;
-} lw_depthwise_row;
+/*
+ * Output rows of a depthwise convolution with at least a vector of channels. Its window is a square
+ * of 3 or 5 with a stride of 1 or 2. Inputs and outputs are both floats, or both bytes.
+ */
+typedef struct lw_depthwise_rows {
+    size_t size, stride;
+    const char *const *inputs; /* each row under the windows; one in the padding is all padding */
+    size_t rows, input_pixels, output_pixels, channels;
+    size_t pad_before;
+    const float *weights, *bias; /* for bytes, from the levels that they count to the output's */
+    size_t weight_step;          /* from tap to tap */
+    float low, high;             /* for floats */
+    bool has_bytes;
+    float padding; /* 0, or the level of 0 */
+    char *output;
+} lw_depthwise_rows;
 
 /* The most inputs of a one-dimensional Winograd transform. */
 #define LW_WINOGRAD_MAX_POINTS 8
 
 /* The zero point of transformed inputs in int8, before the instruction set's shift. */
 #define LW_WINOGRAD_INT8_ZERO 128
+
+#define LW_WINOGRAD_ROOM_TILES ((size_t)4)
 
 /* Winograd's horizontal input pass, from each of `starts`. Each plane gets one GEMM row per tile.
  */
@@ -100,7 +107,7 @@ typedef struct lw_winograd_columns {
     size_t row_bytes, plane_bytes;
     /* In int8 each row has its own scale, and a zero point in the middle of the range. */
     float *scales; /* [points][tiles] */
-    float *room;   /* for one tile's points, in whole vectors */
+    float *room;   /* for the points of LW_WINOGRAD_ROOM_TILES tiles, in whole vectors */
 } lw_winograd_columns;
 
 /* Winograd's last pass: from planes to the first `rows` rows of some tiles, with the epilogue. */
@@ -199,7 +206,7 @@ typedef struct lw_isa {
     const lw_microkernel *microkernels;
     const lw_microkernel *plain_microkernels; /* the last of those, which pack_operand() can feed */
     void (*window)(const lw_window_run *run);
-    void (*depthwise)(const lw_depthwise_row *row);
+    void (*depthwise)(const lw_depthwise_rows *job);
     lw_winograd_kernels winograd;
 
     /* In these three, the output may be an input. */
@@ -234,6 +241,10 @@ typedef struct lw_isa {
     lw_range (*range)(const float *values, size_t count);
     /* Stores source + zero in `format`, rounded to nearest. Only int8 saturates. */
     void (*convert)(lw_source source, size_t count, float zero, lw_precision format, void *output);
+    void (*quantise_rows)(const lw_row_batch *batch);
+    /* Stores a + b + zero in int8. Both are bytes. */
+    void (*add_levels)(lw_source a, lw_source b, size_t count, float zero, uint8_t *output);
+    void (*look_up)(const uint8_t table[256], const uint8_t *input, size_t count, uint8_t *output);
     /*
      * Multiplies by `gains`, and transforms each whole LW_HADAMARD_SIZE values, without
      * normalising. Gives the largest magnitude, as in lw_range.

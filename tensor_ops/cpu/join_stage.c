@@ -67,6 +67,7 @@ lw_stage *lw_join_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     join->inputs = op->inputs;
     join->count = op->input_count;
     stage->run = run;
+    stage->reads_levels = true;
     stage->image_cost = (double)(stage->out.height * lw_row_values(&stage->out)) / 3;
     snprintf(stage->method, sizeof stage->method, "join");
     return stage;

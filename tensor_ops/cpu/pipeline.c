@@ -10,8 +10,8 @@
 #include "tensor_ops/cpu/bind.h"
 #include "tensor_ops/cpu/stage.h"
 
-/* A perforated convolution has two stages, and one more may dequantise the input. */
-#define MOST_STAGES (2 * LW_MAX_FUSED + 1)
+/* A perforated convolution has two stages, and one more may dequantise its input. */
+#define MOST_STAGES (3 * LW_MAX_FUSED)
 
 /* The size limit of a sliding buffer, unless one band needs more. */
 #define BUFFER_BYTES ((size_t)128 << 10)
@@ -25,6 +25,7 @@ typedef struct stage_slot {
     size_t residual; /* its index in the call's inputs; 0 if none */
     size_t band;     /* jobs have this many rows, or the few more that alignment adds */
     size_t buffer;   /* the offset of its output buffer in the scratch */
+    lw_rows output;  /* how that is stored; without data */
 } stage_slot;
 
 typedef struct pipeline {
@@ -32,9 +33,8 @@ typedef struct pipeline {
     size_t images; /* in a unit */
     size_t count;
     stage_slot slots[MOST_STAGES];
-    lw_rows inputs[LW_MOST_JOINED + LW_MAX_FUSED],
-        output;                                 /* how the call's are stored; without data */
-    size_t dequantised_residual, stage_scratch; /* offsets in the scratch */
+    lw_rows inputs[LW_MOST_JOINED + LW_MAX_FUSED]; /* how the call's are stored; without data */
+    size_t unquantised_output, dequantised_residual, stage_scratch; /* offsets in the scratch */
 } pipeline;
 
 /* One worker's progress. */
@@ -83,24 +83,35 @@ static lw_rows input_rows(const worker *w, size_t input)
     return rows;
 }
 
-static const float *residual_rows(const worker *w, const stage_slot *slot, size_t first, size_t end)
+static size_t row_bytes_of(const stage_slot *slot)
 {
-    if (!slot->residual)
-        return NULL;
-    const lw_image *out = &slot->stage->out;
-    const lw_rows rows = input_rows(w, slot->residual);
-    if (!rows.quantisation)
-        return lw_float_row(rows, out, first);
-    float *dequantised = (float *)(w->scratch + w->chain->dequantised_residual);
-    for (size_t row = first; row < end; row++)
-        slot->stage->isa->convert(
-            lw_row_source(rows, out, row / out->height, row % out->height, 0, 1),
-            lw_row_values(out), 0, LW_FP32, dequantised + (row - first) * lw_row_values(out));
-    return dequantised;
+    return lw_row_values(&slot->stage->out) * (slot->output.quantisation ? 1 : sizeof(float));
 }
 
-/* If `output` is NULL, the rows are quantised into the call's output. */
-static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t end, float *output)
+/* Whether the pipeline turns the stage's floats into bytes. */
+static bool quantises_output(const stage_slot *slot)
+{
+    return slot->output.quantisation && !slot->stage->writes_levels;
+}
+
+static void find_residual(const worker *w, const stage_slot *slot, lw_stage_job *job)
+{
+    const lw_stage *stage = slot->stage;
+    const lw_source rows =
+        lw_row_source(input_rows(w, slot->residual), &stage->out, 0, job->first_row, 0, 1);
+    if (!rows.quantisation) {
+        job->residual = rows.values;
+    } else if (stage->writes_levels) {
+        job->residual_levels = rows.values;
+    } else {
+        float *dequantised = (float *)(w->scratch + w->chain->dequantised_residual);
+        stage->isa->convert(rows, (job->end_row - job->first_row) * lw_row_values(&stage->out), 0,
+                            LW_FP32, dequantised);
+        job->residual = dequantised;
+    }
+}
+
+static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t end, void *output)
 {
     const stage_slot *slot = &w->chain->slots[index];
     const lw_stage *stage = slot->stage;
@@ -110,32 +121,30 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
     const size_t rows = w->call->units * w->chain->images * stage->in.height;
     const bool streams =
         index == 0 && rows * lw_row_values(&stage->in) * sizeof(float) > CACHED_BYTES;
-    const lw_stage_job job = {
+    lw_stage_job job = {
         .input = input,
         .parts = w->call->inputs,
         .first_row = first,
         .end_row = end,
         .first_channel = w->first_channel,
         .end_channel = LW_MIN(w->end_channel, stage->out.channels),
-        .output = output ? output : (float *)(w->scratch + slot->buffer),
-        .residual = residual_rows(w, slot, first, end),
         .scratch = w->scratch + w->chain->stage_scratch,
         .cache = &w->cache,
         .streamed_rows = streams ? rows : 0,
     };
+    if (stage->writes_levels)
+        job.levels = output;
+    else
+        job.output = quantises_output(slot) ? w->scratch + w->chain->unquantised_output : output;
+    if (slot->residual)
+        find_residual(w, slot, &job);
     stage->run(stage, &job);
-    const size_t values = lw_row_values(&stage->out);
-    const lw_levels levels = w->chain->output.levels;
-    if (!output && w->chain->output.quantisation == LW_BYTE_LEVELS) {
-        /* Storing the bytes rounds and saturates, which is all that the activation would do. */
-        lw_store_levels(stage->isa, levels, job.output, (end - first) * values,
-                        (char *)w->call->output + first * values);
-    } else {
-        if (stage->after.function != LW_IDENTITY)
-            stage->isa->activate(&stage->after, job.output, (end - first) * values, job.output);
-        if (!output)
-            lw_quantise_rows(stage->isa, &stage->out, job.output, first, end, w->call->output);
-    }
+    const size_t count = (end - first) * lw_row_values(&stage->out);
+    /* Storing bytes rounds and saturates, which is all that their activation would do. */
+    if (quantises_output(slot))
+        lw_store_levels(stage->isa, slot->output.levels, job.output, count, output);
+    else if (!slot->output.quantisation && stage->after.function != LW_IDENTITY)
+        stage->isa->activate(&stage->after, job.output, count, job.output);
     if (timed)
         w->call->op_seconds[slot->op] += lw_now() - start;
 }
@@ -144,7 +153,7 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
 static size_t slide_buffer(worker *w, size_t index, size_t first, size_t end)
 {
     const stage_slot *slot = &w->chain->slots[index];
-    const size_t row_bytes = lw_row_values(&slot->stage->out) * sizeof(float);
+    const size_t row_bytes = row_bytes_of(slot);
     char *buffer = w->scratch + slot->buffer;
     const size_t missing = LW_MAX(w->held[index].end, first);
     if (missing > first)
@@ -157,7 +166,7 @@ static size_t slide_buffer(worker *w, size_t index, size_t first, size_t end)
 
 /* Each band pulls what it needs from the stage before. */
 // NOLINTNEXTLINE(misc-no-recursion): at most MOST_STAGES deep
-static void produce(worker *w, size_t index, size_t first, size_t end, float *output)
+static void produce(worker *w, size_t index, size_t first, size_t end, char *output)
 {
     const stage_slot *slot = &w->chain->slots[index];
     while (first < end) {
@@ -169,14 +178,14 @@ static void produce(worker *w, size_t index, size_t first, size_t end, float *ou
             size_t to = stop;
             rows_needed(slot[-1].stage, slot->stage, &from, &to);
             const size_t missing = slide_buffer(w, index - 1, from, to);
-            float *buffer = (float *)(w->scratch + slot[-1].buffer);
-            produce(w, index - 1, missing, to,
-                    buffer + (missing - from) * lw_row_values(&slot->stage->in));
-            input = (lw_rows){buffer, .first = from};
+            char *buffer = w->scratch + slot[-1].buffer;
+            produce(w, index - 1, missing, to, buffer + (missing - from) * row_bytes_of(&slot[-1]));
+            input = slot[-1].output;
+            input.data = buffer;
+            input.first = from;
         }
         run_job(w, index, input, first, stop, output);
-        if (output)
-            output += (stop - first) * lw_row_values(&slot->stage->out);
+        output += (stop - first) * row_bytes_of(slot);
         first = stop;
     }
 }
@@ -195,7 +204,7 @@ static split choose_split(const pipeline *chain, const lw_call *call)
     const size_t bands = lw_ceil_div(rows, last->band);
     /* With less than a band each, every worker would fetch all the weights for little work. */
     if (bands < workers && chain->count == 1 && stage->channel_step &&
-        !chain->output.quantisation && stage->after.function == LW_IDENTITY &&
+        (stage->writes_levels || stage->after.function == LW_IDENTITY) &&
         stage->out.channels >= stage->out.width * 4) {
         const size_t parts =
             LW_MIN(workers / bands, lw_ceil_div(stage->out.channels, stage->channel_step));
@@ -229,8 +238,7 @@ static void run_task(const lw_kernel *self, const lw_call *call, size_t task, si
     const size_t first = align_up(last, rows * range / shares.row_ranges);
     const size_t end = align_up(last, rows * (range + 1) / shares.row_ranges);
     produce(&w, chain->count - 1, first, end,
-            chain->output.quantisation ? NULL
-                                       : (float *)call->output + first * lw_row_values(&last->out));
+            (char *)call->output + first * row_bytes_of(&chain->slots[chain->count - 1]));
 }
 
 static void run(const lw_kernel *self, const lw_call *call)
@@ -258,15 +266,15 @@ static size_t most_needed_rows(const stage_slot *slot)
     return most;
 }
 
-static size_t rows_bytes(const lw_stage *stage, size_t rows)
+static size_t room_for(size_t rows, size_t row_bytes)
 {
-    return lw_round_up(lw_size_mul(rows, lw_row_values(&stage->out) * sizeof(float)),
-                       LW_CACHE_LINE);
+    return lw_round_up(lw_size_mul(rows, row_bytes), LW_CACHE_LINE);
 }
 
 static void lay_out_scratch(pipeline *chain, size_t batch)
 {
     size_t used = 0;
+    size_t output_bytes = 0;
     size_t residual_bytes = 0;
     size_t stage_bytes = 0;
     for (size_t i = 0; i < chain->count; i++) {
@@ -277,24 +285,25 @@ static void lay_out_scratch(pipeline *chain, size_t batch)
             /* Ask for a band that suits the stage before, as far as the buffer allows. */
             const size_t suited = slot[-1].band * stage->out.height / stage->in.height;
             const size_t buffered =
-                LW_MAX(BUFFER_BYTES / rows_bytes(slot[-1].stage, 1), slot[-1].band);
+                LW_MAX(BUFFER_BYTES / room_for(1, row_bytes_of(&slot[-1])), slot[-1].band);
             slot->band = LW_MAX(
                 LW_MIN(LW_MAX(slot->band, suited), buffered * stage->out.height / stage->in.height),
                 1);
             slot[-1].buffer = used;
-            used = lw_size_add(used, rows_bytes(slot[-1].stage, most_needed_rows(slot)));
+            used = lw_size_add(used, room_for(most_needed_rows(slot), row_bytes_of(&slot[-1])));
         }
-        if (slot->residual && chain->inputs[slot->residual].quantisation)
-            residual_bytes = LW_MAX(residual_bytes, rows_bytes(stage, most_job_rows(slot)));
+        const size_t floats =
+            room_for(most_job_rows(slot), lw_row_values(&stage->out) * sizeof(float));
+        if (quantises_output(slot))
+            output_bytes = LW_MAX(output_bytes, floats);
+        if (slot->residual && chain->inputs[slot->residual].quantisation && !stage->writes_levels)
+            residual_bytes = LW_MAX(residual_bytes, floats);
         if (stage->scratch_bytes)
             stage_bytes = LW_MAX(stage_bytes, stage->scratch_bytes(stage, most_job_rows(slot)));
     }
-    stage_slot *last = &chain->slots[chain->count - 1];
-    last->buffer = used;
-    if (chain->output.quantisation)
-        used = lw_size_add(used, rows_bytes(last->stage, most_job_rows(last)));
-    chain->dequantised_residual = used;
-    chain->stage_scratch = lw_size_add(used, residual_bytes);
+    chain->unquantised_output = used;
+    chain->dequantised_residual = lw_size_add(used, output_bytes);
+    chain->stage_scratch = lw_size_add(chain->dequantised_residual, residual_bytes);
     chain->base.scratch_bytes = lw_size_add(chain->stage_scratch, stage_bytes);
 }
 
@@ -313,39 +322,37 @@ static lw_rows form_of(const lw_operand *operand)
     return (lw_rows){.quantisation = operand->quantisation, .levels = operand->levels};
 }
 
+/* The ops are told how their operands are stored, so `op` may differ from the request's. */
 static bool add_op(pipeline *chain, const lw_isa *isa, const lw_kernel_request *request,
-                   size_t index)
+                   size_t index, const lw_op *op)
 {
     static lw_stage_fn *const stages[] = {[LW_BY_KERNEL] = lw_pooling_stage,
                                           [LW_BY_DIRECT] = lw_direct_stage,
                                           [LW_BY_DEPTHWISE] = lw_depthwise_stage,
                                           [LW_BY_WINOGRAD] = lw_winograd_stage};
-    const lw_op *op = &request->ops[index];
     const lw_algorithm algorithm = request->choices[index].algorithm;
     const bool is_elementwise = op->kind != LW_OP_CONV && op->kind != LW_OP_POOL;
     lw_pool *pool = &chain->base.pool;
     assert((op->kind == LW_OP_CONV) == (request->weights[index] != NULL));
-    assert(index == 0 || lw_shape_equal(&op->inputs->shape, &op[-1].output.shape));
     lw_stage *stage = (op->kind == LW_OP_JOIN ? lw_join_stage
                        : is_elementwise       ? lw_elementwise_stage
                                               : stages[algorithm])(
         pool, isa, op, (const lw_filters *)request->weights[index]);
     if (!stage)
         return false;
-    const bool reads_bytes =
-        is_elementwise || (algorithm == LW_BY_DIRECT && stage->levels.scale > 0);
-    if (op->inputs->quantisation == LW_BYTE_LEVELS && !reads_bytes &&
+    if (op->inputs->quantisation && !stage->reads_levels &&
         !add_stage(chain, lw_dequantising_stage(pool, stage), index))
         return false;
-    if (op->kind == LW_OP_LOOKUP && index > 0) /* it rounds its input itself */
-        lw_stage_drop_activation(chain->slots[chain->count - 1].stage);
     add_stage(chain, stage, index);
     snprintf(chain->base.method[index], sizeof chain->base.method[index], "%s%s", stage->method,
              index > 0 ? ", fused" : "");
-    if (!lw_perforated_axis(&op->knobs))
-        return true;
-    lw_stage_drop_activation(stage);
-    return add_stage(chain, lw_interpolation_stage(pool, stage, op), index);
+    if (lw_perforated_axis(&op->knobs)) {
+        lw_stage_drop_activation(stage);
+        if (!add_stage(chain, lw_interpolation_stage(pool, stage, op), index))
+            return false;
+    }
+    chain->slots[chain->count - 1].output = form_of(&op->output);
+    return true;
 }
 
 bool lw_bind_pipeline(const lw_cpu_backend *cpu, const lw_kernel_request *request, lw_kernel **out)
@@ -359,9 +366,18 @@ bool lw_bind_pipeline(const lw_cpu_backend *cpu, const lw_kernel_request *reques
     chain->base.unit_cost = 0;
     chain->images = (size_t)request->ops->output.shape.dims[0];
     chain->inputs[0] = form_of(request->ops->inputs);
-    chain->output = form_of(&request->ops[request->op_count - 1].output);
     for (size_t i = 0, inputs = 1; i < request->op_count; i++) {
-        if (!add_op(chain, cpu->isa, request, i))
+        lw_op op = request->ops[i];
+        lw_operand operands[2];
+        if (i > 0) {
+            assert(op.input_count <= LW_COUNT(operands));
+            assert(lw_shape_equal(&op.inputs->shape, &request->ops[i - 1].output.shape));
+            op.inputs = memcpy(operands, op.inputs, op.input_count * sizeof *operands);
+            *operands = lw_stored_output(&request->ops[i - 1]);
+        }
+        if (i + 1 < request->op_count)
+            op.output = lw_stored_output(&op);
+        if (!add_op(chain, cpu->isa, request, i, &op))
             return false;
         if (request->ops[i].kind == LW_OP_JOIN) {
             inputs = request->ops[i].input_count;

@@ -43,17 +43,12 @@ void lw_window_reads(const lw_window *window, size_t extent, size_t from, size_t
     *last = (size_t)lw_clamp(final_tap, 0, (int64_t)extent - 1);
 }
 
-static lw_range quantised_range(const lw_image *image, const char *data, size_t index)
+lw_operand lw_stored_output(const lw_op *op)
 {
-    lw_range range = {0, 0};
-    for (size_t y = 0; y < image->height; y++) {
-        const lw_range row =
-            ((const lw_quantised_row *)(data + lw_quantised_row_offset(image, index, y)))->range;
-        range.lowest = LW_MIN(row.lowest, range.lowest);
-        if (row.magnitude > range.magnitude || isnan(row.magnitude))
-            range.magnitude = row.magnitude;
-    }
-    return range;
+    const lw_activation *last = &op->activation;
+    if (last->function != LW_QUANTISE || isnan(last->b))
+        return op->output;
+    return (lw_operand){LW_U8, op->output.shape, NULL, LW_BYTE_LEVELS, {last->a, last->b}};
 }
 
 lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t index)
@@ -67,10 +62,8 @@ lw_range lw_input_range(const lw_stage *stage, const lw_stage_job *job, size_t i
     assert(job->input.first == 0 && job->input.quantisation != LW_BYTE_LEVELS);
     if (cache->image != index) {
         cache->image = index;
-        cache->range = job->input.quantisation
-                           ? quantised_range(in, job->input.data, index)
-                           : stage->isa->range(lw_float_row(job->input, in, index * in->height),
-                                               in->height * lw_row_values(in));
+        cache->range = stage->isa->range(lw_float_row(job->input, in, index * in->height),
+                                         in->height * lw_row_values(in));
     }
     return cache->range;
 }
@@ -82,10 +75,9 @@ lw_range lw_input_row_range(const lw_stage *stage, const lw_stage_job *job, size
         return lw_input_range(stage, job, index);
     if (y < 0 || y >= (int64_t)in->height)
         return (lw_range){0, 0};
-    const lw_source row = lw_row_source(job->input, in, index, (size_t)y, 0, 1);
-    assert(row.quantisation != LW_BYTE_LEVELS);
-    return row.quantisation ? ((const lw_quantised_row *)row.values - 1)->range
-                            : stage->isa->range(row.values, lw_row_values(in));
+    assert(job->input.quantisation != LW_BYTE_LEVELS);
+    return stage->isa->range(lw_float_row(job->input, in, index * in->height + (size_t)y),
+                             lw_row_values(in));
 }
 
 lw_quantiser lw_quantiser_for(float magnitude, float top)
@@ -97,35 +89,15 @@ lw_quantiser lw_quantiser_for(float magnitude, float top)
     return (lw_quantiser){top / magnitude, 0, magnitude / top};
 }
 
-void lw_quantise_rows(const lw_isa *isa, const lw_image *image, const float *rows, size_t first,
-                      size_t end, char *tensor)
-{
-    const size_t values = lw_row_values(image);
-    for (size_t row = first; row < end; row++, rows += values) {
-        lw_quantised_row *header =
-            (lw_quantised_row *)(tensor + lw_quantised_row_offset(image, row / image->height,
-                                                                  row % image->height));
-        header->range = isa->range(rows, values);
-        const lw_quantiser quantiser = lw_quantiser_for(header->range.magnitude, INT16_MAX);
-        header->scale = quantiser.scale;
-        isa->convert((lw_source){rows, .gain = quantiser.gain}, values, 0, LW_INT16, header + 1);
-    }
-}
-
 void lw_cpu_reformat(const lw_backend *self, const lw_operand *narrowed, bool widens,
                      const void *from, void *to)
 {
     const lw_isa *isa = ((const lw_cpu_backend *)self)->isa;
     const size_t count = lw_shape_count(&narrowed->shape);
-    const bool has_rows = narrowed->quantisation == LW_ROW_SCALES;
-    const lw_image image = has_rows ? image_of(&narrowed->shape) : (lw_image){1, 1, count};
-    const size_t values = lw_row_values(&image);
-    const lw_rows rows = {from, 0, narrowed->quantisation, narrowed->levels};
-    if (!widens && has_rows)
-        lw_quantise_rows(isa, &image, from, 0, count / values, to);
-    else if (!widens)
-        lw_store_levels(isa, narrowed->levels, from, count, to);
-    for (size_t row = 0; widens && row < count / values; row++)
-        isa->convert(lw_row_source(rows, &image, row / image.height, row % image.height, 0, 1),
-                     values, 0, LW_FP32, (float *)to + row * values);
+    const lw_levels levels = narrowed->levels;
+    if (widens)
+        isa->convert((lw_source){from, levels.scale, LW_BYTE_LEVELS, levels.low}, count, 0, LW_FP32,
+                     to);
+    else
+        lw_store_levels(isa, levels, from, count, to);
 }

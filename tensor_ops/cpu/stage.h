@@ -34,7 +34,7 @@ typedef struct lw_image {
     size_t height, width, channels;
 } lw_image;
 
-/* Rows from `first` on. Quantised rows always come as a whole tensor. */
+/* Rows from `first` on. */
 typedef struct lw_rows {
     const void *data;
     size_t first;
@@ -55,6 +55,8 @@ typedef struct lw_stage_job {
     size_t first_channel, end_channel; /* all of them, unless the stage splits channels */
     float *output;                     /* at the start of `first_row` */
     const float *residual;             /* likewise; may be NULL */
+    uint8_t *levels;                   /* in place of those, for a stage that writes levels */
+    const uint8_t *residual_levels;
     char *scratch;
     lw_range_cache *cache;
     size_t streamed_rows; /* all rows of the call's input, if that is too large for L2; else 0 */
@@ -69,12 +71,14 @@ struct lw_stage {
 
     const lw_isa *isa;
     lw_image in, out;
-    size_t row_multiple;          /* jobs start at a multiple of this within an image */
-    size_t band;                  /* the rows in a job that suits the caches */
-    size_t channel_step;          /* jobs may split the channels at multiples of this, unless 0 */
-    lw_levels levels;             /* on which its input is known to lie */
-    float low, high;              /* the clamp that it applies itself... */
-    lw_activation after;          /* ...or the function that the pipeline applies to its rows */
+    size_t row_multiple; /* jobs start at a multiple of this within an image */
+    size_t band;         /* the rows in a job that suits the caches */
+    size_t channel_step; /* jobs may split the channels at multiples of this, unless 0 */
+    lw_levels levels;    /* on which its input is known to lie */
+    float low, high;     /* the clamp that it applies itself... */
+    lw_activation after; /* ...or the function that the pipeline applies to its rows */
+    /* Whether it takes its op's bytes as they are. If not, the pipeline converts them. */
+    bool reads_levels, writes_levels;
     double image_cost, call_cost; /* as in lw_kernel */
     char method[40];
 };
@@ -99,13 +103,6 @@ static inline const float *lw_float_row(lw_rows rows, const lw_image *image, siz
     return (const float *)rows.data + (row - rows.first) * lw_row_values(image);
 }
 
-/* Each image starts where it would as floats, and its quantised rows follow without gaps. */
-static inline size_t lw_quantised_row_offset(const lw_image *image, size_t index, size_t y)
-{
-    const size_t values = lw_row_values(image);
-    return index * image->height * values * sizeof(float) + y * lw_quantised_row_bytes(values);
-}
-
 /* Row `y` of image `index` from value `at` on, to be multiplied by `gain`. */
 static inline lw_source lw_row_source(lw_rows rows, const lw_image *image, size_t index, size_t y,
                                       size_t at, float gain)
@@ -113,25 +110,25 @@ static inline lw_source lw_row_source(lw_rows rows, const lw_image *image, size_
     const size_t row = index * image->height + y;
     if (rows.quantisation == LW_UNQUANTISED)
         return (lw_source){lw_float_row(rows, image, row) + at, .gain = gain};
-    if (rows.quantisation == LW_BYTE_LEVELS)
-        return (lw_source){(const uint8_t *)rows.data + row * lw_row_values(image) + at,
-                           gain * rows.levels.scale, LW_BYTE_LEVELS, rows.levels.low};
-    const lw_quantised_row *header =
-        (const lw_quantised_row *)((const char *)rows.data +
-                                   lw_quantised_row_offset(image, index, y));
-    return (lw_source){(const int16_t *)(header + 1) + at, gain * header->scale, LW_ROW_SCALES, 0};
+    return (lw_source){(const uint8_t *)rows.data + (row - rows.first) * lw_row_values(image) + at,
+                       gain * rows.levels.scale, LW_BYTE_LEVELS, rows.levels.low};
 }
 
-/* Stores the rows from `first` up to `end`, which `rows` has as floats, under LW_ROW_SCALES. */
-void lw_quantise_rows(const lw_isa *isa, const lw_image *image, const float *rows, size_t first,
-                      size_t end, char *tensor);
+/* An op's output as a stage stores it: as bytes if it lies on known levels, and else unchanged. */
+lw_operand lw_stored_output(const lw_op *op);
+
+/* What int8 stores for the value 0 of these levels. */
+static inline float lw_zero_level(const lw_isa *isa, lw_levels levels)
+{
+    return (float)isa->int8_shift - levels.low;
+}
 
 /* Stores floats under LW_BYTE_LEVELS, which rounds and saturates them. */
 static inline void lw_store_levels(const lw_isa *isa, lw_levels levels, const float *values,
                                    size_t count, void *bytes)
 {
-    isa->convert((lw_source){values, .gain = 1 / levels.scale}, count,
-                 (float)isa->int8_shift - levels.low, LW_INT8, bytes);
+    isa->convert((lw_source){values, .gain = 1 / levels.scale}, count, lw_zero_level(isa, levels),
+                 LW_INT8, bytes);
 }
 
 /* The backend's `reformat`. */

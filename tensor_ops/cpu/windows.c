@@ -1,5 +1,6 @@
 /* Depthwise convolution and pooling. Neither pads: a window at an edge just has fewer taps. */
 #include <stdio.h>
+#include <string.h>
 
 #include "tensor_ops/cpu/stage.h"
 
@@ -18,7 +19,8 @@ typedef struct window_stage {
     taps *row_taps, *column_taps;
     const float *weights, *bias; /* as in lw_filters */
     size_t padded_channels;
-    float *zeros; /* a row of padding, for the 3x3 kernel */
+    lw_depthwise_rows sliding; /* what all jobs of that kernel share */
+    char *padding;             /* a row of it */
 } window_stage;
 
 /* How many of a window's taps come before input index `limit`. */
@@ -92,42 +94,90 @@ static void run(const lw_stage *self, const lw_stage_job *job)
         run_row(w, job, row, &run);
 }
 
-static void run_3x3(const lw_stage *self, const lw_stage_job *job)
+/* The kernel passes over all its rows for each vector of channels, so they should stay in cache. */
+enum { SLID_ROWS = 16 };
+
+static void slide(const lw_stage *self, const lw_stage_job *job)
 {
     const window_stage *w = (const window_stage *)self;
-    lw_depthwise_row row = {
-        .input_pixels = self->in.width,
-        .channels = self->in.channels,
-        .pad_before = (size_t)w->columns.pad_before,
-        .pad_after = (size_t)w->columns.pad_after,
-        .weights = w->weights,
-        .bias = w->bias,
-        .weight_step = w->padded_channels,
-        .low = self->low,
-        .high = self->high,
-        .output = job->output,
-    };
-    for (size_t at = job->first_row; at < job->end_row;
-         at++, row.output += lw_row_values(&self->out)) {
-        const size_t top = at / self->out.height * self->in.height;
-        int64_t y = lw_window_start(&w->rows, at % self->out.height);
-        for (size_t i = 0; i < 3; i++, y += w->rows.dilation)
-            row.inputs[i] = y >= 0 && y < (int64_t)self->in.height
-                                ? lw_float_row(job->input, &self->in, top + (size_t)y)
-                                : w->zeros;
-        self->isa->depthwise(&row);
+    const char *inputs[2 * SLID_ROWS + 3];
+    lw_depthwise_rows rows = w->sliding;
+    rows.inputs = inputs;
+    rows.output = rows.has_bytes ? (char *)job->levels : (char *)job->output;
+    const size_t row_bytes = lw_row_values(&self->out) * (rows.has_bytes ? 1 : sizeof(float));
+    for (size_t row = job->first_row; row < job->end_row; row += rows.rows) {
+        const size_t image = row / self->out.height;
+        rows.rows = LW_MIN(LW_MIN(job->end_row, (image + 1) * self->out.height) - row, SLID_ROWS);
+        int64_t y = lw_window_start(&w->rows, row % self->out.height);
+        for (size_t i = 0; i < (rows.rows - 1) * rows.stride + rows.size; i++, y++)
+            inputs[i] = y >= 0 && y < (int64_t)self->in.height
+                            ? lw_row_source(job->input, &self->in, image, (size_t)y, 0, 1).values
+                            : w->padding;
+        self->isa->depthwise(&rows);
+        rows.output += rows.rows * row_bytes;
     }
 }
 
-static bool suits_3x3(const lw_op *op)
+static bool can_slide(const lw_isa *isa, const lw_op *op)
 {
+    const lw_window *rows = &op->conv.rows;
     const lw_window *columns = &op->conv.columns;
-    /* If the pixel stride has a large power of two as a factor, a wide row thrashes the cache. */
-    const int64_t *in = op->inputs[0].shape.dims;
-    const bool crowded = in[2] * LW_MIN(in[3] & -in[3], 1024) > 2048;
-    return op->conv.rows.size == 3 && columns->size == 3 && columns->dilation == 1 &&
-           columns->stride == 1 && !crowded && columns->pad_before <= 1 &&
-           columns->pad_after <= 1 && in[2] >= 2 && op->input_count == 1;
+    const int64_t size = columns->size;
+    return (size == 3 || size == 5) && rows->size == size && columns->stride <= 2 &&
+           rows->stride == columns->stride && rows->dilation == 1 && columns->dilation == 1 &&
+           columns->pad_before >= 0 && columns->pad_before <= size / 2 && op->input_count == 1 &&
+           op->inputs->shape.dims[2] + columns->pad_before >= size &&
+           op->conv.filters >= isa->lanes;
+}
+
+/* Folds the levels of both sides into a copy of the weights and the bias. */
+static bool slide_on_bytes(lw_pool *pool, window_stage *w, lw_levels in, lw_levels out)
+{
+    const size_t area = w->sliding.size * w->sliding.size;
+    const size_t step = w->padded_channels;
+    const float shift = (float)w->stage.isa->int8_shift;
+    float *weights = lw_pool_alloc(pool, area + 1, step * sizeof *weights);
+    if (!weights)
+        return false;
+    float *bias = weights + area * step;
+    for (size_t c = 0; c < w->stage.out.channels; c++) {
+        double sum = 0;
+        for (size_t at = c; at < area * step; at += step) {
+            weights[at] = (float)((double)w->weights[at] * in.scale / out.scale);
+            sum += weights[at];
+        }
+        bias[c] = (float)((double)w->bias[c] / out.scale + sum * in.low + shift - out.low);
+    }
+    w->sliding.weights = weights;
+    w->sliding.bias = bias;
+    w->sliding.padding = -in.low;
+    w->sliding.has_bytes = w->stage.reads_levels = w->stage.writes_levels = true;
+    memset(w->padding, (int)(shift - in.low), lw_row_values(&w->stage.in));
+    return true;
+}
+
+static bool set_up_sliding(lw_pool *pool, window_stage *w, const lw_op *op)
+{
+    lw_stage *stage = &w->stage;
+    stage->run = slide;
+    stage->band = lw_round_up(stage->band, 2);
+    w->sliding = (lw_depthwise_rows){
+        .size = (size_t)w->columns.size,
+        .stride = (size_t)w->columns.stride,
+        .input_pixels = stage->in.width,
+        .output_pixels = stage->out.width,
+        .channels = stage->in.channels,
+        .pad_before = (size_t)w->columns.pad_before,
+        .weights = w->weights,
+        .bias = w->bias,
+        .weight_step = w->padded_channels,
+        .low = stage->low,
+        .high = stage->high,
+    };
+    w->padding = lw_pool_alloc(pool, lw_row_values(&stage->in), sizeof(float));
+    const bool has_bytes = op->inputs->quantisation && op->output.quantisation;
+    return w->padding &&
+           (!has_bytes || slide_on_bytes(pool, w, op->inputs->levels, op->output.levels));
 }
 
 static void reads(const lw_stage *self, size_t row, size_t *first, size_t *last)
@@ -193,8 +243,5 @@ lw_stage *lw_depthwise_stage(lw_pool *pool, const lw_isa *isa, const lw_op *op,
     w->padded_channels = lw_round_up(op->conv.filters, isa->lanes);
     w->weights = filters->taps;
     w->bias = filters->bias;
-    w->zeros = lw_pool_alloc(pool, lw_row_values(&w->stage.in), sizeof *w->zeros);
-    if (suits_3x3(op))
-        w->stage.run = run_3x3;
-    return w->zeros ? &w->stage : NULL;
+    return !can_slide(isa, op) || set_up_sliding(pool, w, op) ? &w->stage : NULL;
 }

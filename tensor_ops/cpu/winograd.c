@@ -76,7 +76,7 @@ static void input_run(const winograd *w, const lw_stage_job *job, tile_run *run,
         rows[i] = y >= 0 && y < (int64_t)in->height
                       ? lw_row_source(job->input, in, run->image, (size_t)y,
                                       (size_t)first * in->channels, quantiser.gain)
-                      : (lw_source){w->zeros, quantiser.gain, job->input.quantisation, 0};
+                      : (lw_source){w->zeros, .gain = quantiser.gain};
     }
     w->stage.isa->winograd.input_rows(w->rows.points, rows, (size_t)(first - left) * in->channels,
                                       (size_t)(end - first) * in->channels,
@@ -182,7 +182,7 @@ static size_t list_prefetches(const winograd *w, const lw_stage_job *job, const 
     const size_t next = end_row * in->height / out->height;
     const size_t end =
         LW_MIN(next + (end_row - first_row) * in->height / out->height + 1, job->streamed_rows);
-    if (!job->input.quantisation && next < end)
+    if (next < end)
         list[count++] =
             plan_prefetch(w, lw_float_row(job->input, in, next), (end - next) * lw_row_values(in));
     return count;
@@ -265,7 +265,7 @@ static size_t scratch_bytes(const lw_stage *self, size_t rows)
     (void)rows;
     const winograd *w = (const winograd *)self;
     return (w->strip_plane + w->input_plane + w->result_plane + w->output_plane +
-            lw_round_up(self->in.channels, LW_MAX_LANES)) *
+            LW_WINOGRAD_ROOM_TILES * lw_round_up(self->in.channels, LW_MAX_LANES)) *
            w->points * sizeof(float);
 }
 

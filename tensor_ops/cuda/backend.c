@@ -95,8 +95,8 @@ static void reformat(const lw_backend *self, const lw_operand *narrowed, bool wi
                      const void *from, void *to)
 {
     (void)self;
-    assert(widens);
-    lw_convert(narrowed->dtype, from, lw_shape_count(&narrowed->shape), LW_F32, to);
+    lw_convert(widens ? narrowed->dtype : LW_F32, from, lw_shape_count(&narrowed->shape),
+               widens ? LW_F32 : narrowed->dtype, to);
 }
 
 const lw_backend lw_cuda_backend = {.name = "cuda",

@@ -72,7 +72,7 @@ static void random_convolutions_match_under_every_knob(void **state)
         const conv_case c = {.side = 9,
                              .channels = groups * (depthwise ? 1 : random_between(1, 20)),
                              .filters = groups * (depthwise ? 1 : random_between(1, 36)),
-                             .size = seed % 8 ? random_between(1, 5) : 3,
+                             .size = seed % 8 ? random_between(1, 5) : 3 + 2 * random_between(0, 1),
                              .groups = groups,
                              .residual = random_between(0, 1)};
         lw_op op = make_conv(&c);
@@ -81,8 +81,12 @@ static void random_convolutions_match_under_every_knob(void **state)
         op.conv.rows = random_window(random_between(1, c.size));
         op.conv.columns = random_window(c.size);
         if (seed % 8 == 0)
-            op.conv.rows = op.conv.columns = (lw_window){
-                3, random_between(1, 2), 1, random_between(0, 1), random_between(0, 1), 0};
+            op.conv.rows = op.conv.columns = (lw_window){c.size,
+                                                         random_between(1, 2),
+                                                         1,
+                                                         random_between(0, c.size / 2),
+                                                         random_between(0, 2),
+                                                         0};
         op.knobs = groups == 1 ? random_approximation() : (lw_knobs){0};
         op.knobs.precision =
             seed % 5 == 1 ? LW_FULL_INT8 : (lw_precision)random_between(LW_FP32, LW_INT8);
@@ -118,7 +122,7 @@ static void cpu_winograd_matches_at_every_tile_size(void **state)
                                 : knobs_named("perf", (int)random_between(121, 124));
         op.knobs.precision = random_between(0, 1) ? LW_FP32 : LW_INT16;
         cpu.forced_tile = 2 + 2 * (int)(seed % 3);
-        if (cpu.forced_tile == 4 && seed / 3 % 2)
+        if (cpu.forced_tile < 6 && seed / 3 % 2)
             op.knobs.precision = LW_FULL_INT8;
         if (settle_shape(&op, c.filters))
             check_op(&cpu, op, (size_t)random_between(1, 3), test_text("seed %d", (int)seed));

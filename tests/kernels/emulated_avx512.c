@@ -13,7 +13,6 @@
 /* What older releases of SIMDe lack, lane by lane as Intel's manual defines it. */
 typedef float floats __attribute__((vector_size(64)));
 typedef int32_t ints __attribute__((vector_size(64)));
-typedef int16_t shorts __attribute__((vector_size(32)));
 typedef int16_t short_pairs __attribute__((vector_size(64)));
 enum { LANES = 16 };
 
@@ -67,7 +66,6 @@ typedef uint8_t bytes __attribute__((vector_size(16)));
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi32_ps
-#undef _mm512_cvtepi16_epi32
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_roundscale_ps
 #undef _mm512_maskz_loadu_ps
@@ -77,7 +75,6 @@ typedef uint8_t bytes __attribute__((vector_size(16)));
 #undef _mm512_dpwssd_epi32
 #define _mm512_cvtps_epi32(x) round_lanes(x)
 #define _mm512_cvtepi32_ps(x) __builtin_convertvector((ints)(x), floats)
-#define _mm512_cvtepi16_epi32(x) __builtin_convertvector((shorts)(x), ints)
 #define _mm512_cvtepu8_epi32(x) __builtin_convertvector((bytes)(x), ints)
 #define _mm512_roundscale_ps(x, down) floor_lanes(x)
 #define _mm512_maskz_loadu_ps(mask, from) load_lanes(mask, from)

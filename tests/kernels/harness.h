@@ -38,7 +38,7 @@ float *run_trial(const lw_backend *backend, const trial *t, int workers);
 /* Op by op, on the reference backend. */
 float *run_reference(const trial *t);
 
-/* One direct convolution in int8 or int16. Its inputs are floats, even if they travel quantised. */
+/* One direct convolution in int8 or int16. */
 float *run_integer_reference(const lw_cpu_backend *cpu, lw_choice choice, const trial *t);
 
 /* Fails if the error exceeds `tolerance`, or if a CPU's result depends on the number of workers. */

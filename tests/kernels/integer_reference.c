@@ -14,6 +14,13 @@ typedef struct word_order {
     int64_t *weights;
 } word_order;
 
+static size_t count_classes(const lw_op *op)
+{
+    const size_t rate = (size_t)op->knobs.rate;
+    const bool is_wide = op->conv.channels * op->conv.groups >= 4 * rate;
+    return lw_tap_scale(&op->knobs) != 1 && is_wide ? rate : 1;
+}
+
 /* Words cover each row of the window from left to right, and start at a value that is needed. */
 static word_order order_weights(const lw_op *op, const lw_microkernel *m)
 {
@@ -21,8 +28,7 @@ static word_order order_weights(const lw_op *op, const lw_microkernel *m)
     const size_t width = (size_t)conv->columns.size;
     const size_t taps = (size_t)conv->rows.size * width;
     const size_t channels = conv->channels * conv->groups;
-    const size_t rate = (size_t)op->knobs.rate;
-    const size_t classes = lw_tap_scale(&op->knobs) != 1 && channels >= 4 * rate ? rate : 1;
+    const size_t classes = count_classes(op);
     const size_t room = (lw_filter_size(op) + m->unroll) * m->kr;
     word_order order = {0, test_alloc(room, sizeof(int64_t))};
     for (size_t i = 0; i < room; i++)
@@ -103,7 +109,7 @@ static float quantise_weights(const lw_microkernel *m, const float *weights, siz
 
 typedef struct quantised {
     int64_t *levels; /* less the zero point */
-    double *scales;  /* of each filter, or of each row of the images */
+    double *scales;  /* of each filter, or of each pixel */
 } quantised;
 
 static quantised quantise_filters(const lw_op *op, const lw_microkernel *m)
@@ -128,51 +134,44 @@ static quantised quantise_filters(const lw_op *op, const lw_microkernel *m)
     return q;
 }
 
-static lw_range range_of(const float *values, size_t count)
+/* Such a layer has a scale for each pixel. Others have one for each row, or for each image. */
+static bool is_pointwise(const lw_op *op)
 {
-    lw_range range = {0, 0};
-    for (size_t i = 0; i < count; i++)
-        range =
-            (lw_range){fminf(range.lowest, values[i]), fmaxf(range.magnitude, fabsf(values[i]))};
-    return range;
-}
-
-/* A row times `gain`. One that travels as LW_ROW_SCALES is rounded to int16 first. */
-static float *read_row(const lw_operand *operand, const float *values, size_t row, float gain)
-{
-    const size_t count = lw_shape_span(&operand->shape, 2, 4);
-    const float *from = values + row * count;
-    const float magnitude = range_of(from, count).magnitude;
-    float *to = test_alloc(count, sizeof *to);
-    for (size_t i = 0; magnitude > 0 && i < count; i++)
-        to[i] = operand->quantisation
-                    ? rintf(from[i] * (INT16_MAX / magnitude)) * (gain * (magnitude / INT16_MAX))
-                    : from[i] * gain;
-    return to;
+    const lw_window *rows = &op->conv.rows;
+    const lw_window *columns = &op->conv.columns;
+    const bool is_padded =
+        rows->pad_before || rows->pad_after || columns->pad_before || columns->pad_after;
+    return rows->size == 1 && columns->size == 1 && !is_padded && count_classes(op) == 1;
 }
 
 static quantised quantise_images(const lw_cpu_backend *cpu, lw_precision precision, const trial *t)
 {
-    const lw_operand *input = t->ops->inputs;
-    const size_t count = lw_shape_span(&input->shape, 2, 4);
-    const size_t rows = t->units * lw_shape_span(&input->shape, 0, 2);
-    const size_t rows_per_scale = t->ops->conv.rows.size == 1 ? 1 : (size_t)input->shape.dims[1];
-    const float *values = t->inputs[0];
+    const lw_shape *shape = &t->ops->inputs->shape;
+    const size_t channels = (size_t)shape->dims[3];
+    const size_t pixels = t->units * lw_shape_span(shape, 0, 3);
+    const bool by_pixel = is_pointwise(t->ops);
+    const size_t together =
+        by_pixel ? 1 : lw_shape_span(shape, t->ops->conv.rows.size == 1 ? 2 : 1, 3);
     const bool is_int8 = precision == LW_INT8;
     const float shift = (float)cpu->isa->int8_shift;
-    const quantised q = {test_alloc(rows * count, sizeof(int64_t)),
-                         test_alloc(rows, sizeof(double))};
-    for (size_t row = 0; row < rows; row++) {
-        const lw_range range =
-            range_of(values + (row - row % rows_per_scale) * count, rows_per_scale * count);
-        const float span = is_int8 ? range.magnitude - range.lowest : range.magnitude;
+    const quantised q = {test_alloc(pixels * channels, sizeof(int64_t)),
+                         test_alloc(pixels, sizeof(double))};
+    for (size_t first = 0; first < pixels; first += together) {
+        const float *values = (const float *)t->inputs[0] + first * channels;
+        float lowest = 0;
+        float highest = 0;
+        for (size_t i = 0; i < together * channels; i++) {
+            lowest = fminf(lowest, values[i]);
+            highest = fmaxf(highest, values[i]);
+        }
+        const float magnitude = fmaxf(highest, -lowest);
+        const float span = !is_int8 ? magnitude : (by_pixel ? highest : magnitude) - lowest;
         const float gain = span > 0 ? (is_int8 ? 255.0F : 8191.0F) / span : 0;
-        const float zero = is_int8 ? rintf(-range.lowest * gain) + shift : 0;
-        const float *scaled = read_row(input, values, row, gain);
-        q.scales[row] = gain > 0 ? 1.0 / gain : 0;
-        for (size_t i = 0; i < count; i++) {
-            const float level = rintf(scaled[i] + zero);
-            q.levels[row * count + i] =
+        const float zero = is_int8 ? rintf(-lowest * gain) + shift : 0;
+        for (size_t i = 0; i < together * channels; i++) {
+            const float level = rintf(values[i] * gain + zero);
+            q.scales[first + i / channels] = gain > 0 ? 1.0 / gain : 0;
+            q.levels[first * channels + i] =
                 (int64_t)((is_int8 ? fminf(fmaxf(level, shift), 255 + shift) : level) - zero);
         }
     }
@@ -196,10 +195,10 @@ static double correlate(const lw_op *op, quantised images, quantised filters, co
                           tap % conv->columns.size * conv->columns.dilation;
         if (y < 0 || y >= in[1] || x < 0 || x >= in[2])
             continue;
-        const int64_t row = at[0] * in[1] + y;
-        scale = images.scales[row]; /* all the rows under a window share it */
+        const int64_t pixel = (at[0] * in[1] + y) * in[2] + x;
+        scale = images.scales[pixel]; /* all the pixels under a window share it */
         for (int64_t c = 0; c < channels; c++)
-            sum += images.levels[(row * in[2] + x) * in[3] + group * channels + c] *
+            sum += images.levels[pixel * in[3] + group * channels + c] *
                    filters.levels[(at[3] * channels + c) * taps + tap];
     }
     return (double)sum * scale * filters.scales[at[3]];
@@ -214,7 +213,7 @@ float *run_integer_reference(const lw_cpu_backend *cpu, lw_choice choice, const 
     const int64_t *out = op->output.shape.dims;
     const int axis = lw_perforated_axis(&op->knobs);
     const int64_t row_values = out[2] * out[3];
-    const float *residual = NULL;
+    const float *residual = op->input_count > 1 ? t->inputs[1] : NULL;
     float *output = test_alloc(output_count(t), sizeof *output);
     for (int64_t i = 0; i < (int64_t)output_count(t); i++) {
         int64_t at[] = {i / row_values / out[1], i / row_values % out[1], i / out[3] % out[2],
@@ -229,10 +228,8 @@ float *run_integer_reference(const lw_cpu_backend *cpu, lw_choice choice, const 
             at[axis] = own + 1 < out[axis] ? own + 1 : own - 1;
             value = (value + correlate(op, images, filters, at)) / 2;
         }
-        if (op->input_count > 1 && i % row_values == 0)
-            residual = read_row(&op->inputs[1], t->inputs[1], (size_t)(i / row_values), 1);
         value += op->conv.bias ? op->conv.bias[at[3]] : 0;
-        value += residual ? residual[i % row_values] : 0;
+        value += residual ? residual[i] : 0;
         output[i] = (float)lw_activate_number(&op->activation, lw_real(value)).real;
     }
     return output;

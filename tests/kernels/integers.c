@@ -1,4 +1,4 @@
-/* Integer convolutions on extreme data, and between layers. convolutions.c has the usual cases. */
+/* Integer convolutions on extreme data. convolutions.c has the usual cases. */
 #include <math.h>
 #include <string.h>
 
@@ -107,42 +107,16 @@ static void winograd_in_int8_keeps_dim_tiles_fine(void **state)
                 0.025);
 }
 
-static void integers_pass_from_layer_to_layer(void **state)
+static void a_pointwise_layer_keeps_dim_pixels_fine(void **state)
 {
-    lw_cpu_backend cpu = backend_under_test(state);
-    for (uint64_t seed = 0; seed < 24; seed++) {
-        seed_random(seed);
-        const int64_t channels = random_between(33, 70);
-        conv_case c = {.side = random_between(5, 12),
-                       .channels = channels,
-                       .filters = channels,
-                       .residual = false};
-        trial layers[2];
-        for (size_t i = 0; i < 2; i++, c.residual = true) {
-            c.size = seed >> i & 1 ? 3 : 1;
-            c.pad = c.size / 2;
-            layers[i] = integer_trial(&c, random_between(0, 1) ? LW_INT8 : LW_INT16, 2);
-        }
-        if (random_between(0, 1))
-            layers[0].ops[0].activation = (lw_activation){LW_CLAMP, 0, INFINITY};
-        cpu.forced_tile = seed / 4 % 2 ? 4 : 1;
-        const char *name = test_text("seed %d", (int)seed);
-        check_against(&cpu.base, &layers[0], expect_layer(&cpu, &layers[0]), name);
-        layers[1].inputs[0] = layers[1].inputs[1] = run_trial(&cpu.base, &layers[0], 1);
-
-        lw_operand *passed = &layers[0].ops->output;
-        *passed = (lw_operand){LW_I16, passed->shape, .quantisation = LW_ROW_SCALES};
-        const bool is_winograd = cpu.forced_tile == 4 && c.size == 3;
-        const expectation from_floats = expect_layer(&cpu, &layers[1]);
-        for (size_t i = 0; i < layers[1].ops->input_count; i++)
-            layers[1].ops->inputs[i] = *passed;
-        const expectation expected = is_winograd ? from_floats : expect_layer(&cpu, &layers[1]);
-        for (int workers = 1; workers <= 3; workers += 2) {
-            layers[1].inputs[0] = layers[1].inputs[1] = run_trial(&cpu.base, &layers[0], workers);
-            check_against(&cpu.base, &layers[1], expected, name);
-        }
-        free_test_memory();
-    }
+    const lw_cpu_backend cpu = backend_under_test(state);
+    seed_random(1);
+    const conv_case c = {.side = 5, .channels = 61, .filters = 40, .size = 1};
+    trial t = integer_trial(&c, LW_INT8, 1);
+    *(float *)t.inputs[0] = 1e4F;
+    const size_t bright = (size_t)c.filters;
+    assert_true(rms_error(run_trial(&cpu.base, &t, 1) + bright, run_reference(&t) + bright,
+                          output_count(&t) - bright) < 0.025);
 }
 
 int main(void)
@@ -152,7 +126,7 @@ int main(void)
         cmocka_unit_test(a_sample_does_not_depend_on_its_batch_mates),
         cmocka_unit_test(every_instruction_set_rounds_alike),
         cmocka_unit_test(winograd_in_int8_keeps_dim_tiles_fine),
-        cmocka_unit_test(integers_pass_from_layer_to_layer),
+        cmocka_unit_test(a_pointwise_layer_keeps_dim_pixels_fine),
     };
     return run_for_each_isa(tests, LW_COUNT(tests));
 }

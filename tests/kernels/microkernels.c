@@ -159,7 +159,7 @@ static void every_row_is_exact_with_every_remainder(void **state)
     for (const lw_microkernel *m = isa->microkernels; m->name; m++) {
         if (m->needs & ~lw_cpu_features())
             continue;
-        for (size_t rows = 1; rows <= 2 * m->mr + 1; rows++)
+        for (size_t rows = 1; rows <= 3 * m->mr; rows++)
             for (size_t columns = 1; columns <= 2 * m->nr + 1; columns++)
                 check_both_forms((problem){m, isa->int8_shift, rows, columns,
                                            (size_t)random_between(1, 3 * (int64_t)m->unroll)});

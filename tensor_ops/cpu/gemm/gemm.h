@@ -35,6 +35,12 @@ typedef struct lw_epilogue {
     float low, high;
 } lw_epilogue;
 
+/* An output of int8 levels: value * gain + zero, rounded and saturated. */
+typedef struct lw_level_output {
+    uint8_t *bytes;
+    float gain, zero;
+} lw_level_output;
+
 /* One call: output[i][j] is the dot product of input row i and column j of the weights. */
 typedef struct lw_gemm {
     const lw_packed *weights;
@@ -56,6 +62,12 @@ typedef struct lw_gemm {
     const float *row_scales; /* from stored to real inputs; not for fp32 */
     const float *row_zeros;  /* the zero points; only for int8 */
     lw_epilogue epilogue;    /* its bias and addend are at `first_column` */
+
+    /*
+     * Optional, in place of `output`, for an indexed GEMM with one block of depth. All rows then
+     * have the first scale and zero point, and the epilogue is only its bias.
+     */
+    lw_level_output levels;
 } lw_gemm;
 
 /*
@@ -79,6 +91,7 @@ struct lw_microkernel {
     bool pads_depth;    /* the last is too; not for fp32 */
     float weight_limit; /* each column is scaled to at most this magnitude; not for fp32 */
     bool short_sums;    /* int8: shrink weights until `unroll` words fit AVX2's 16-bit sums */
+    bool stores_levels; /* it can give lw_gemm's `levels` */
 
     void (*run_indexed)(const lw_gemm *gemm);
     void (*run_strided)(const lw_gemm *gemm); /* optional; Winograd needs it */

@@ -9,15 +9,23 @@
 #define MR ((size_t)6)
 #define NR ((size_t)LW_TILE_VECTORS * LW_LANES)
 
+/* A narrower panel takes more rows, to hide the latency of its few sums. */
+#define TALL_MR ((size_t)8)
+
 /* A step broadcasts one 32-bit word of the input, against a word of weights for each column. */
 #define WORD ((size_t)4)
 
 /* The words in one pass of the loop. int8 and fp16 may keep 16-bit sums for that long. */
 #define UNROLL ((size_t)4)
 
-static inline bool may_have_short_sums(lw_precision format)
+static inline bool is_integer(lw_precision format)
 {
-    return format == LW_INT8 || format == LW_FP16;
+    return format == LW_INT8 || format == LW_INT16;
+}
+
+static inline bool has_short_sums(lw_precision format)
+{
+    return format == LW_FP16 || (format == LW_INT8 && LW_INT8_WIDENS);
 }
 
 /* All rows are multiplied by this many bytes of weights before the next weights are read. */
@@ -42,7 +50,7 @@ typedef struct weight_block {
 } weight_block;
 
 /* fp32 and fp16 sums are floats, kept here as their bits. */
-typedef vi tile_sums[MR][LW_TILE_VECTORS];
+typedef vi tile_sums[TALL_MR][LW_TILE_VECTORS];
 
 LW_INLINE void clear_sums(tile_shape shape, tile_sums sums)
 {
@@ -91,20 +99,28 @@ LW_INLINE void multiply_word(tile_shape shape, const char *const *rows, ptrdiff_
     }
 }
 
+/* One for every four cache lines of weights. */
+static inline size_t prefetches_in_pass(size_t vectors)
+{
+    return LW_MAX(UNROLL * vectors * sizeof(vf) / (4 * LW_CACHE_LINE), 1);
+}
+
 LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const int32_t *offsets,
                              const char *words, weight_block *block, tile_sums totals)
 {
     const size_t word_bytes = shape.vectors * sizeof(vf);
     const size_t depth = block->depth;
-    const bool widens = shape.format == LW_FP16 || (shape.format == LW_INT8 && LW_INT8_WIDENS);
+    const bool widens = has_short_sums(shape.format);
     size_t k = 0;
     for (; k + UNROLL <= depth; k += UNROLL) {
-        __builtin_prefetch(block->ahead, 0, 2);
-        block->ahead += block->ahead_step;
         tile_sums sums;
         clear_sums(shape, sums);
         LW_UNROLL
         for (size_t step = 0; step < UNROLL; step++) {
+            if (step % (UNROLL / prefetches_in_pass(shape.vectors)) == 0) {
+                __builtin_prefetch(block->ahead, 0, 2);
+                block->ahead += block->ahead_step;
+            }
             const ptrdiff_t offset =
                 shape.indexed ? offsets[k + step] : (ptrdiff_t)((k + step) * WORD);
             multiply_word(shape, rows, offset, words, widens ? sums : totals);
@@ -119,15 +135,15 @@ LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const in
                 totals[r][v] = vi_widen(shape.format, totals[r][v], sums[r][v]);
         }
     }
-    /* Formats that may have short sums pad their depth, and so have no remainder. */
-    for (; !may_have_short_sums(shape.format) && k < depth; k++, words += word_bytes)
+    /* Short sums have a padded depth, and so no remainder. */
+    for (; !widens && k < depth; k++, words += word_bytes)
         multiply_word(shape, rows, shape.indexed ? offsets[k] : (ptrdiff_t)(k * WORD), words,
                       totals);
 }
 
 LW_INLINE vf sum_to_float(lw_precision format, vi sum)
 {
-    return format == LW_FP32 || format == LW_FP16 ? (vf)sum : vi_to_float(sum);
+    return is_integer(format) ? vi_to_float(sum) : (vf)sum;
 }
 
 LW_INLINE void store_strided_tile(tile_shape shape, const lw_gemm *gemm, const weight_block *block,
@@ -141,13 +157,13 @@ LW_INLINE void store_strided_tile(tile_shape shape, const lw_gemm *gemm, const w
         const vf scale = shape.format == LW_FP32 ? vf_all(1) : vf_load(gemm->weights->scales + at);
         const bool has_zero = shape.format == LW_INT8 && block->first_word == 0;
         const vf excess =
-            has_zero ? vf_load(gemm->weights->sums + at) * *gemm->row_zeros : vf_all(0);
+            has_zero ? vf_load(gemm->weights->sums + at) * *gemm->row_zeros * scale : vf_all(0);
         LW_UNROLL
         for (size_t r = 0; r < shape.rows; r++) {
             const vf sum = sum_to_float(shape.format, sums[r][v]);
-            sums[r][v] =
-                (vi)(shape.format == LW_INT8 ? (sum - excess) * scale * gemm->row_scales[row + r]
-                                             : sum * scale);
+            sums[r][v] = (vi)(shape.format == LW_INT8
+                                  ? vf_fma(sum, scale, -excess) * gemm->row_scales[row + r]
+                                  : sum * scale);
         }
     }
     const bool accumulates = block->first_word > 0;
@@ -231,11 +247,65 @@ LW_INLINE void finish_tile(tile_shape shape, bool adds, const lw_gemm *given,
     }
 }
 
-/* The same for a tile that sticks out past the last column, shared by all shapes. */
+/* With one quantiser for all rows, a sum is one multiply and add away from its level. */
+LW_INLINE column_terms level_terms_of(lw_precision format, const lw_gemm *gemm,
+                                      const weight_block *block, size_t column)
+{
+    column_terms terms = terms_of(format, gemm, block, column);
+    terms.scale *= *gemm->row_scales * gemm->levels.gain;
+    terms.bias = vf_fma(terms.bias, vf_all(gemm->levels.gain), vf_all(gemm->levels.zero));
+    if (format == LW_INT8)
+        terms.bias = vf_fma(terms.weight_sum * -*gemm->row_zeros, terms.scale, terms.bias);
+    return terms;
+}
+
+LW_INLINE vf level_of(column_terms column, vi sum)
+{
+    return vf_cap_level(vf_fma(vi_to_float(sum), column.scale, column.bias));
+}
+
+LW_INLINE void store_level_tile(tile_shape shape, const lw_gemm *given, const weight_block *block,
+                                size_t row, size_t column, tile_sums sums)
+{
+    HIDE_ORIGIN(given);
+    const size_t pitch = given->output_pitch;
+    uint8_t *output = given->levels.bytes + row * pitch + column;
+    column_terms terms[LW_TILE_VECTORS];
+    LW_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++)
+        terms[v] = level_terms_of(shape.format, given, block, column + v * LW_LANES);
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        vf levels[LW_TILE_VECTORS];
+        LW_UNROLL
+        for (size_t v = 0; v < shape.vectors; v++)
+            levels[v] = level_of(terms[v], sums[r][v]);
+        vf_store_narrow(LW_INT8, output + r * pitch, levels, shape.vectors);
+    }
+}
+
+static void store_ragged_levels(const lw_gemm *gemm, const weight_block *block, size_t row,
+                                size_t rows, size_t column, tile_sums sums)
+{
+    const size_t columns = gemm->end_column - gemm->first_column;
+    for (size_t v = 0; column < columns; v++, column += LW_LANES) {
+        const column_terms terms =
+            level_terms_of(gemm->weights->microkernel->precision, gemm, block, column);
+        for (size_t r = 0; r < rows; r++)
+            vf_store_some_levels(gemm->levels.bytes + (row + r) * gemm->output_pitch + column,
+                                 level_of(terms, sums[r][v]), columns - column);
+    }
+}
+
+/* Finishes a tile that sticks out past the last column. All shapes share it. */
 static __attribute__((noinline)) void finish_ragged_tile(const lw_gemm *gemm,
                                                          const weight_block *block, size_t row,
                                                          size_t rows, size_t column, tile_sums sums)
 {
+    if (gemm->levels.bytes) {
+        store_ragged_levels(gemm, block, row, rows, column, sums);
+        return;
+    }
     const lw_precision format = gemm->weights->microkernel->precision;
     const size_t columns = gemm->end_column - gemm->first_column;
     const size_t pitch = gemm->output_pitch;
@@ -283,7 +353,7 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
     const size_t columns = gemm->end_column - gemm->first_column;
     const int32_t *offsets = shape.indexed ? gemm->offsets + block.first_word : NULL;
     for (; row < end_row; row += shape.rows) {
-        const char *rows[MR];
+        const char *rows[TALL_MR];
         LW_UNROLL
         for (size_t r = 0; r < shape.rows; r++)
             rows[r] = shape.indexed
@@ -292,7 +362,8 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
         for (size_t panel = 0; panel < block.panels; panel++) {
             const size_t column = block.column + panel * NR;
             const size_t at = row * gemm->output_pitch + column;
-            if (shape.indexed) {
+            const bool stores_levels = is_integer(shape.format) && gemm->levels.bytes;
+            if (shape.indexed && !stores_levels) {
                 prefetch_tile(shape, gemm, gemm->output, at);
                 if (gemm->epilogue.addend)
                     prefetch_tile(shape, gemm, gemm->epilogue.addend, at);
@@ -307,6 +378,8 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
                 tile_sums spilled; /* passing `sums` itself would keep it out of registers */
                 copy_sums(shape, sums, spilled);
                 finish_ragged_tile(gemm, shared, row, shape.rows, column, spilled);
+            } else if (stores_levels) {
+                store_level_tile(shape, gemm, &block, row, column, sums);
             } else if (addend_of(gemm, &block)) {
                 finish_tile(shape, true, gemm, &block, row, column, sums);
             } else {
@@ -317,25 +390,38 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
     shared->ahead = block.ahead;
 }
 
+/* The rows for tall tiles, such that 6s, 5s and 4s can make up the rest. */
+static inline size_t tall_rows(size_t rows)
+{
+    const size_t rest = rows % TALL_MR;
+    const bool is_awkward = rows > TALL_MR && rest > 0 && (rest < 4 || rest > MR);
+    return rows - rest - (is_awkward ? TALL_MR : 0);
+}
+
 /* A tile of under 4 rows cannot hide the FMA latency, so rows are split into 6s, 5s and 4s. */
 LW_INLINE void run_rows(tile_shape shape, const lw_gemm *gemm, weight_block *block)
 {
-    const size_t rows = gemm->rows;
+    const bool is_narrow = shape.vectors < LW_TILE_VECTORS;
+    const size_t after_tall = is_narrow ? tall_rows(gemm->rows) : 0;
+    const size_t rows = gemm->rows - after_tall;
     const size_t tiles = lw_ceil_div(rows, MR);
     const size_t spare = tiles * MR - rows;
     const bool fits = rows >= 4 * tiles;
-    const size_t after_sixes = 6 * (fits ? tiles - (spare + 1) / 2 : rows / 6);
+    const size_t after_sixes = after_tall + 6 * (fits ? tiles - (spare + 1) / 2 : rows / 6);
     const size_t after_fives = after_sixes + (fits ? 5 * (spare % 2) : 0);
-    const size_t after_fours = fits ? rows : after_fives;
+    const size_t after_fours = fits ? gemm->rows : after_fives;
 
+    shape.rows = TALL_MR;
+    if (is_narrow)
+        run_tiles(shape, gemm, block, 0, after_tall);
     shape.rows = 6;
-    run_tiles(shape, gemm, block, 0, after_sixes);
+    run_tiles(shape, gemm, block, after_tall, after_sixes);
     shape.rows = 5;
     run_tiles(shape, gemm, block, after_sixes, after_fives);
     shape.rows = 4;
     run_tiles(shape, gemm, block, after_fives, after_fours);
     shape.rows = 1;
-    run_tiles(shape, gemm, block, after_fours, rows);
+    run_tiles(shape, gemm, block, after_fours, gemm->rows);
 }
 
 LW_INLINE void run_block(lw_precision format, bool indexed, const lw_gemm *gemm,
@@ -376,7 +462,8 @@ LW_INLINE void run_gemm(lw_precision format, bool indexed, const lw_gemm *gemm)
                 block.panels /= 2;
             const size_t width = block.panels * block.vectors * LW_LANES;
             const char *next = block.words + width * block.depth * WORD;
-            const uint32_t step_bytes = (uint32_t)(UNROLL * block.vectors * sizeof(vf));
+            const uint32_t step_bytes =
+                (uint32_t)(UNROLL * block.vectors * sizeof(vf) / prefetches_in_pass(block.vectors));
             block.ahead = next;
             block.ahead_step = LW_MIN(step_bytes / (uint32_t)row_tiles + 1, LW_CACHE_LINE);
             run_block(format, indexed, gemm, &block);
@@ -432,7 +519,8 @@ static void indexed_int8(const lw_gemm *gemm)
  */
 #define TEMPLATE_ROW(label, format, values_in_word)                                               \
     .name = "template " label, .precision = (format), .mr = MR, .nr = NR, .kr = (values_in_word), \
-    .pack = lw_pack_panel, .min_nr = LW_LANES, .unroll = UNROLL, .costed_columns = 8
+    .pack = lw_pack_panel, .min_nr = LW_LANES, .unroll = UNROLL, .costed_columns = 8,             \
+    .stores_levels = (format) == LW_INT8 || (format) == LW_INT16
 
 #ifdef LW_EXTRA_MICROKERNELS
 #define EXTRA_ROWS (sizeof((lw_microkernel[]){LW_EXTRA_MICROKERNELS}) / sizeof(lw_microkernel))
@@ -456,9 +544,8 @@ static const lw_microkernel microkernels[] = {
     {TEMPLATE_ROW("int8", LW_INT8, 4), .kc = 1024, .pads_depth = true, .weight_limit = INT8_MAX,
      .short_sums = true, .run_indexed = indexed_int8, .macs_per_cycle = 42},
 #if !LW_INT8_WIDENS
-    {TEMPLATE_ROW("int8, full range", LW_INT8, 4), .kc = 1024, .pads_depth = true,
-     .weight_limit = INT8_MAX, .run_indexed = indexed_int8, .run_strided = strided_int8,
-     .macs_per_cycle = 50},
+    {TEMPLATE_ROW("int8, full range", LW_INT8, 4), .kc = 2048, .weight_limit = INT8_MAX,
+     .run_indexed = indexed_int8, .run_strided = strided_int8, .macs_per_cycle = 50},
 #endif
     {0},
 };

@@ -48,25 +48,9 @@ LW_INLINE void vf_store_few(float *to, vf values, size_t count)
         _mm_store_ss(to, rest);
 }
 
-LW_INLINE vi vi_load_int16(const void *from)
-{
-    return (vi)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
-}
-
 LW_INLINE vi vi_load_uint8(const uint8_t *from)
 {
     return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
-}
-
-LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values)
-{
-    const __m256i wide = (__m256i)vf_round_to_int(values);
-    const __m128i halves =
-        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
-    if (format == LW_INT16)
-        _mm_storeu_si128(to, halves);
-    else
-        _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
 }
 
 #include "tensor_ops/cpu/kernels/table.h"

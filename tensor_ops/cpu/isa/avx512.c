@@ -38,25 +38,36 @@ LW_INLINE void vf_store_few(float *to, vf values, size_t count)
     _mm512_mask_storeu_ps(to, (uint16_t)((1U << count) - 1), values);
 }
 
-LW_INLINE vi vi_load_int16(const void *from)
-{
-    return (vi)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
-}
-
 LW_INLINE vi vi_load_uint8(const uint8_t *from)
 {
     return (vi)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
 }
 
-LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values)
+#ifndef LW_EMULATED
+#define LW_LOOKS_UP_BYTES
+
+/* For each 16-bit lane's low byte: the pair of entries that holds it. */
+LW_INLINE __m512i look_up_pairs(const vi *table, __m512i lanes)
 {
-    const __m256i halves = _mm512_cvtsepi32_epi16((__m512i)vf_round_to_int(values));
-    if (format == LW_INT16)
-        _mm256_storeu_si256(to, halves);
-    else
-        _mm_storeu_si128(to, _mm_packus_epi16(_mm256_castsi256_si128(halves),
-                                              _mm256_extracti128_si256(halves, 1)));
+    const __m512i pair = _mm512_srli_epi16(lanes, 1);
+    return _mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask(lanes, _mm512_set1_epi16(0x80)),
+        _mm512_permutex2var_epi16((__m512i)table[0], pair, (__m512i)table[1]),
+        _mm512_permutex2var_epi16((__m512i)table[2], pair, (__m512i)table[3]));
 }
+
+/* Byte permutes need VBMI, so even and odd bytes each look up a pair, and take their half of it. */
+LW_INLINE vi vi_look_up(const vi *table, vi bytes)
+{
+    const __mmask64 odd_bytes = 0xaaaaaaaaaaaaaaaa;
+    const __m512i even = look_up_pairs(table, (__m512i)bytes);
+    const __m512i odd = look_up_pairs(table, _mm512_srli_epi16((__m512i)bytes, 8));
+    return (vi)_mm512_mask_blend_epi8(
+        _mm512_test_epi8_mask((__m512i)bytes, _mm512_set1_epi8(1)),
+        _mm512_mask_blend_epi8(odd_bytes, even, _mm512_slli_epi16(odd, 8)),
+        _mm512_mask_blend_epi8(odd_bytes, _mm512_srli_epi16(even, 8), odd));
+}
+#endif
 
 #include "tensor_ops/cpu/kernels/table.h"
 

@@ -73,11 +73,6 @@ LW_INLINE void vf_store_few(float *to, vf values, size_t count)
         to[2] = values[2];
 }
 
-LW_INLINE vi vi_load_int16(const void *from)
-{
-    return vmovl_s16(vld1_s16(from));
-}
-
 LW_INLINE vi vi_load_uint8(const uint8_t *from)
 {
     uint32_t word = 0;
@@ -85,15 +80,22 @@ LW_INLINE vi vi_load_uint8(const uint8_t *from)
     return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(word))));
 }
 
-LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values)
+LW_INLINE int16x4_t narrow_to_halves(lw_precision format, vf values)
 {
-    const int16x4_t halves =
-        format == LW_FP16 ? (int16x4_t)vcvt_f16_f32(values) : vqmovn_s32(vf_round_to_int(values));
-    if (format == LW_INT8) {
-        const int8x8_t bytes = vqmovn_s16(vcombine_s16(halves, halves));
-        memcpy(to, &bytes, LW_LANES);
-    } else {
-        memcpy(to, &halves, sizeof halves);
+    return format == LW_FP16 ? (int16x4_t)vcvt_f16_f32(values)
+                             : vqmovn_s32(vf_round_to_int(values));
+}
+
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, const vf *values, size_t count)
+{
+    const size_t bytes = LW_LANES * lw_format_bytes(format);
+    LW_UNROLL
+    for (size_t i = 0; i < count; i += 2) {
+        const int16x8_t halves = vcombine_s16(narrow_to_halves(format, values[i]),
+                                              narrow_to_halves(format, values[i + (count > 1)]));
+        const int8x8_t levels = vqmovn_s16(halves);
+        memcpy((char *)to + i * bytes, format == LW_INT8 ? (const void *)&levels : &halves,
+               LW_MIN(count, 2) * bytes);
     }
 }
 
@@ -127,6 +129,21 @@ LW_INLINE vi vi_widen(lw_precision format, vi total, vi sum)
     const float16x8_t halves = (float16x8_t)sum;
     return (vi)((vf)total +
                 vpaddq_f32(vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)));
+}
+
+#define LW_LOOKS_UP_BYTES
+
+LW_INLINE vi vi_look_up(const vi *table, vi bytes)
+{
+    uint8x16_t found = vdupq_n_u8(0);
+    LW_UNROLL
+    for (size_t i = 0; i < 4; i++, table += 4) {
+        const uint8x16x4_t quarter = {{(uint8x16_t)table[0], (uint8x16_t)table[1],
+                                       (uint8x16_t)table[2], (uint8x16_t)table[3]}};
+        found =
+            vqtbx4q_u8(found, quarter, vsubq_u8((uint8x16_t)bytes, vdupq_n_u8((uint8_t)(64 * i))));
+    }
+    return (vi)found;
 }
 
 #include "tensor_ops/cpu/kernels/table.h"

@@ -66,26 +66,19 @@ LW_INLINE void vf_store_few(float *to, vf values, size_t count)
         to[lane] = values[lane];
 }
 
-LW_INLINE vi vi_load_int16(const void *from)
-{
-    int16_t values[LW_LANES];
-    memcpy(values, from, sizeof values);
-    return (vi){values[0], values[1], values[2], values[3]};
-}
-
 LW_INLINE vi vi_load_uint8(const uint8_t *from)
 {
     return (vi){from[0], from[1], from[2], from[3]};
 }
 
-LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values)
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, const vf *values, size_t count)
 {
-    const vi rounded = vf_round_to_int(values);
-    for (size_t lane = 0; lane < LW_LANES; lane++) {
+    for (size_t i = 0; i < count * LW_LANES; i++) {
+        const int32_t rounded = vf_round_to_int(values[i / LW_LANES])[i % LW_LANES];
         if (format == LW_INT16)
-            ((int16_t *)to)[lane] = (int16_t)lw_clamp(rounded[lane], INT16_MIN, INT16_MAX);
+            ((int16_t *)to)[i] = (int16_t)lw_clamp(rounded, INT16_MIN, INT16_MAX);
         else
-            ((uint8_t *)to)[lane] = (uint8_t)lw_clamp(rounded[lane], 0, UINT8_MAX);
+            ((uint8_t *)to)[i] = (uint8_t)lw_clamp(rounded, 0, UINT8_MAX);
     }
 }
 

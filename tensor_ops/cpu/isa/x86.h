@@ -39,6 +39,34 @@ LW_INLINE vf vi_to_float(vi a)
     return MM(cvtepi32_ps)((mm_int)a);
 }
 
+LW_INLINE mm_int pack_pair(const vf *values, size_t count)
+{
+    return MM(packs_epi32)((mm_int)vf_round_to_int(values[0]),
+                           (mm_int)vf_round_to_int(values[count > 1]));
+}
+
+/* Packing interleaves its inputs within each 128 bits, and one permutation sorts them again. */
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, const vf *values, size_t count)
+{
+    const vi lane = vi_lane_numbers();
+    if (format == LW_INT8) {
+        const int32_t quarter = LW_LANES / 4;
+        const vf packed = (vf)MM(packus_epi16)(pack_pair(values, count),
+                                               pack_pair(values + (count > 2 ? 2 : 0), count));
+        const vf sorted = vf_pick_lanes(packed, packed, lane % quarter * 4 + lane / quarter);
+        memcpy(to, &sorted, count * LW_LANES);
+        return;
+    }
+    const int32_t half = LW_LANES / 2;
+    LW_UNROLL
+    for (size_t i = 0; i < count; i += 2) {
+        const vf packed = (vf)pack_pair(values + i, count);
+        const vf sorted =
+            vf_pick_lanes(packed, packed, lane % half / 2 * 4 + lane / half * 2 + lane % 2);
+        memcpy((int16_t *)to + i * LW_LANES, &sorted, LW_MIN(count, 2) * sizeof sorted / 2);
+    }
+}
+
 LW_INLINE vi vi_dot(lw_precision format, vi sum, vi activations, vi weights)
 {
     const mm_int s = (mm_int)sum;

@@ -23,49 +23,65 @@ static lw_range range_kernel(const float *values, size_t count)
         lowest[0] = vf_min(x, lowest[0]);
         largest[0] = vi_max(largest[0], (vi)vf_abs(x));
     }
-    const vf low = vf_min(lowest[0], lowest[1]);
-    const vi high = vi_max(largest[0], largest[1]);
-    lw_range range = {0, 0};
-    int32_t bits = 0;
-    for (size_t lane = 0; lane < LW_LANES; lane++) {
-        range.lowest = LW_MIN(low[lane], range.lowest);
-        bits = LW_MAX(bits, high[lane]);
+    vi both[] = {vi_max(largest[0], largest[1]), (vi)vf_abs(vf_min(lowest[0], lowest[1]))};
+    const vf magnitudes = (vf)vi_maximum_of_each(both, LW_COUNT(both));
+    return (lw_range){-magnitudes[1], magnitudes[0]};
+}
+
+/* What is constant in each compiled copy of a conversion. */
+typedef struct conversion {
+    lw_precision format;
+    lw_quantisation kind; /* of the sources */
+    size_t sources;       /* which are summed */
+    bool may_exceed;      /* the levels of int8 */
+} conversion;
+
+LW_INLINE void convert_vectors(conversion c, const lw_source *sources, size_t at, size_t vectors,
+                               size_t lanes, float zero, void *to)
+{
+    vf values[LW_NARROWED];
+    LW_UNROLL
+    for (size_t i = 0; i < vectors; i++, at += LW_LANES) {
+        /* Not fused, so that every instruction set rounds to the same integer. */
+        vf value = vf_load_source(sources, c.kind, at, lanes) * sources->gain;
+        if (c.sources > 1)
+            value += vf_load_source(&sources[1], c.kind, at, lanes) * sources[1].gain;
+        if (c.format == LW_INT8)
+            value = c.may_exceed ? vf_cap_level(value + zero) : value + zero;
+        if (c.format == LW_FP32)
+            vf_store((float *)to + i * LW_LANES, value);
+        values[i] = value;
     }
-    memcpy(&range.magnitude, &bits, sizeof bits);
-    return range;
+    if (c.format != LW_FP32)
+        vf_store_narrow(c.format, to, values, vectors);
 }
 
-LW_INLINE void convert_vector(lw_precision format, lw_source source, size_t at, size_t lanes,
-                              float zero, void *to)
+/* Converts the whole vectors among `count` values, and returns how many values that is. */
+LW_INLINE size_t convert_whole_vectors(conversion c, const lw_source *sources, size_t count,
+                                       float zero, char *output)
 {
-    const vf x = vf_load_source(&source, source.quantisation, at, lanes);
-    /* Not fused, so that every instruction set rounds to the same integer. */
-    vf value = x * source.gain;
-    /* Levels saturate, and a conversion to integers gives the lowest for all that is too large. */
-    if (format == LW_INT8)
-        value = vf_min(vf_all(2 * UINT8_MAX), value + zero);
-    if (format == LW_FP32)
-        vf_store(to, value);
-    else
-        vf_store_narrow(format, to, value);
-}
-
-LW_INLINE void convert_run(lw_precision format, lw_quantisation kind, lw_source source,
-                           size_t count, float zero, char *output)
-{
-    const size_t bytes = lw_format_bytes(format);
-    source.quantisation = kind;
+    const size_t bytes = lw_format_bytes(c.format);
     size_t at = 0;
-    for (; kind == LW_UNQUANTISED && at + 4 * LW_LANES <= count; at += 4 * LW_LANES) {
-        LW_UNROLL
-        for (size_t i = 0; i < 4 * LW_LANES; i += LW_LANES)
-            convert_vector(format, source, at + i, LW_LANES, zero, output + (at + i) * bytes);
+    for (; at + LW_NARROWED * LW_LANES <= count; at += LW_NARROWED * LW_LANES)
+        convert_vectors(c, sources, at, LW_NARROWED, LW_LANES, zero, output + at * bytes);
+    LW_UNROLL
+    for (size_t vectors = LW_NARROWED / 2; vectors > 0; vectors /= 2) {
+        if (count & vectors * LW_LANES) {
+            convert_vectors(c, sources, at, vectors, LW_LANES, zero, output + at * bytes);
+            at += vectors * LW_LANES;
+        }
     }
-    for (; at + LW_LANES <= count; at += LW_LANES)
-        convert_vector(format, source, at, LW_LANES, zero, output + at * bytes);
+    return at;
+}
+
+LW_INLINE void convert_run(conversion c, const lw_source *sources, size_t count, float zero,
+                           char *output)
+{
+    const size_t bytes = lw_format_bytes(c.format);
+    const size_t at = convert_whole_vectors(c, sources, count, zero, output);
     if (at < count) {
         vf last;
-        convert_vector(format, source, at, count - at, zero, &last);
+        convert_vectors(c, sources, at, 1, count - at, zero, &last);
         memcpy(output + at * bytes, &last, (count - at) * bytes);
     }
 }
@@ -77,13 +93,22 @@ static void convert_kernel(lw_source source, size_t count, float zero, lw_precis
     for (int constant = LW_FP32; constant <= LW_INT8; constant++) {
         if ((int)format != constant || (constant == LW_FP16 && !LW_FP16_GEMM))
             continue;
-        if (source.quantisation == LW_ROW_SCALES)
-            convert_run((lw_precision)constant, LW_ROW_SCALES, source, count, zero, output);
-        else if (source.quantisation == LW_BYTE_LEVELS)
-            convert_run((lw_precision)constant, LW_BYTE_LEVELS, source, count, zero, output);
+        if (source.quantisation == LW_BYTE_LEVELS)
+            convert_run((conversion){(lw_precision)constant, LW_BYTE_LEVELS, 1, true}, &source,
+                        count, zero, output);
         else
-            convert_run((lw_precision)constant, LW_UNQUANTISED, source, count, zero, output);
+            convert_run((conversion){(lw_precision)constant, LW_UNQUANTISED, 1, true}, &source,
+                        count, zero, output);
     }
+}
+
+static void add_levels_kernel(lw_source a, lw_source b, size_t count, float zero, uint8_t *output)
+{
+    /* Adding -0 costs nothing, so the offsets move into the zero point. */
+    const lw_source sources[] = {{a.values, a.gain, .offset = -0.0F},
+                                 {b.values, b.gain, .offset = -0.0F}};
+    convert_run((conversion){LW_INT8, LW_BYTE_LEVELS, 2, true}, sources, count,
+                zero + a.offset * a.gain + b.offset * b.gain, (char *)output);
 }
 
 #endif

@@ -6,6 +6,7 @@
  *   LW_INT8_WIDENS         whether vi_dot() makes 16-bit sums of int8
  *   LW_INT8_SHIFT          -128 where int8 activations must be signed, else 0
  *   LW_FP16_GEMM           whether there is fp16 arithmetic
+ *   LW_LOOKS_UP_BYTES      optional: it has a vi_look_up() that beats scalar code
  *   LW_EXTRA_MICROKERNELS  optional: rows that go before the template's in the GEMM table
  */
 #ifndef LW_TENSOR_OPS_CPU_KERNELS_TABLE_H
@@ -18,7 +19,9 @@
 #include "tensor_ops/cpu/kernels/convert.h"
 #include "tensor_ops/cpu/kernels/depthwise.h"
 #include "tensor_ops/cpu/kernels/frames.h"
+#include "tensor_ops/cpu/kernels/lookup.h"
 #include "tensor_ops/cpu/kernels/operands.h"
+#include "tensor_ops/cpu/kernels/quantise.h"
 #include "tensor_ops/cpu/kernels/rows.h"
 #include "tensor_ops/cpu/kernels/window.h"
 #include "tensor_ops/cpu/kernels/winograd.h"
@@ -39,7 +42,8 @@
         .range = range_kernel, .convert = convert_kernel, .frame_row = frame_row_kernel,          \
         .exponentials = exponentials_kernel, .layer_norm = layer_norm_kernel,                     \
         .transpose = transpose_kernel, .rotate = rotate_kernel,                                   \
-        .pack_operand = pack_operand_kernel,                                                      \
+        .pack_operand = pack_operand_kernel, .quantise_rows = quantise_rows_kernel,               \
+        .add_levels = add_levels_kernel, .look_up = look_up_kernel,                               \
     }
 
 #endif

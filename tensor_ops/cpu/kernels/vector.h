@@ -38,11 +38,14 @@ LW_INLINE vf vi_to_float(vi a);
 LW_INLINE vf vf_load_few(const float *from, size_t count);
 LW_INLINE void vf_store_few(float *to, vf values, size_t count);
 
-LW_INLINE vi vi_load_int16(const void *from);
 LW_INLINE vi vi_load_uint8(const uint8_t *from);
 
-/* LW_LANES values in a format other than fp32; int8 is signed if LW_INT8_SHIFT is not 0. */
-LW_INLINE void vf_store_narrow(lw_precision format, void *to, vf values);
+/*
+ * Stores 1, 2 or LW_NARROWED vectors in a format other than fp32. Integers saturate, as long as
+ * they fit 32 bits, and int8 is signed if LW_INT8_SHIFT is not 0.
+ */
+#define LW_NARROWED ((size_t)4)
+LW_INLINE void vf_store_narrow(lw_precision format, void *to, const vf *values, size_t count);
 
 /*
  * One GEMM step in a format other than fp32: each lane adds to `sum` the dot product of a word of
@@ -164,6 +167,46 @@ LW_INLINE vf vf_sum_of_lanes(vf x)
     return x;
 }
 
+/* Lane i gets the largest lane of x[i % count], for a power of two up to LW_LANES. Changes `x`. */
+LW_INLINE vi vi_maximum_of_each(vi *x, size_t count)
+{
+    LW_UNROLL
+    for (size_t distance = 1; distance < LW_LANES; distance *= 2) {
+        const vi is_second = (vi_lane_numbers() & (int32_t)distance) != 0;
+        const size_t pairs = LW_MAX(count / distance / 2, 1);
+        LW_UNROLL
+        for (size_t i = 0; i < pairs; i++) {
+            const vf a = (vf)x[2 * i];
+            const vf b = (vf)x[2 * i + (distance < count)];
+            x[i] = vi_max((vi)vf_select(is_second, b, a),
+                          (vi)vf_swap_lanes(vf_select(is_second, a, b), distance));
+        }
+    }
+    return *x;
+}
+
+/* Keeps a value within the 32 bits from which int8 saturates. A lower one needs no help. */
+LW_INLINE vf vf_cap_level(vf level)
+{
+    return vf_min(vf_all(2 * UINT8_MAX), level);
+}
+
+/* Up to a vector's worth of the `count` levels that are left, in pieces of constant sizes. */
+LW_INLINE void vf_store_some_levels(uint8_t *to, vf levels, size_t count)
+{
+    uint8_t bytes[LW_LANES];
+    vf_store_narrow(LW_INT8, bytes, &levels, 1);
+    count = LW_MIN(count, LW_LANES);
+    size_t at = 0;
+    LW_UNROLL
+    for (size_t piece = LW_LANES; piece > 0; piece /= 2) {
+        if (count & piece) {
+            memcpy(to + at, bytes + at, piece);
+            at += piece;
+        }
+    }
+}
+
 /* The bytes of LW_BYTE_LEVELS are as the int8 GEMM takes them: signed, where it needs that. */
 LW_INLINE vf vf_load_levels(const uint8_t *from)
 {
@@ -175,13 +218,9 @@ LW_INLINE vf vf_load_source(const lw_source *source, lw_quantisation kind, size_
 {
     if (kind == LW_UNQUANTISED)
         return vf_load_some((const float *)source->values + at, count);
-    const size_t size = kind == LW_ROW_SCALES ? sizeof(int16_t) : 1;
-    const void *from = (const char *)source->values + at * size;
-    int16_t few[LW_LANES] = {0};
-    if (count < LW_LANES)
-        from = memcpy(few, from, count * size);
-    return kind == LW_ROW_SCALES ? vi_to_float(vi_load_int16(from))
-                                 : vf_load_levels(from) + source->offset;
+    const uint8_t *from = (const uint8_t *)source->values + at;
+    uint8_t few[LW_LANES] = {0};
+    return vf_load_levels(count < LW_LANES ? memcpy(few, from, count) : from) + source->offset;
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef LW_TENSOR_OPS_CPU_KERNELS_WINOGRAD_H
 #define LW_TENSOR_OPS_CPU_KERNELS_WINOGRAD_H
 
-#include "tensor_ops/cpu/kernels/vector.h"
+#include "tensor_ops/cpu/kernels/convert.h"
 #include "tensor_ops/cpu/winograd_points.h"
 
 /* Calls a pass with the number of points as a constant. */
@@ -103,18 +103,15 @@ LW_INLINE void clear_planes(size_t points, float *planes, size_t plane_stride, s
     }
 }
 
-typedef enum row_kind { PLAIN_ROWS, SCALED_ROWS, QUANTISED_ROWS } row_kind;
-
-LW_INLINE void input_vector(size_t points, row_kind kind, const lw_source *rows, size_t at,
+LW_INLINE void input_vector(size_t points, bool scales, const lw_source *rows, size_t at,
                             size_t lanes, float *planes, size_t plane_stride)
 {
     vf in[LW_WINOGRAD_MAX_POINTS];
     vf out[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
     for (size_t i = 0; i < points; i++) {
-        in[i] = vf_load_source(&rows[i], kind == QUANTISED_ROWS ? LW_ROW_SCALES : LW_UNQUANTISED,
-                               at, lanes);
-        if (kind != PLAIN_ROWS)
+        in[i] = vf_load_source(&rows[i], LW_UNQUANTISED, at, lanes);
+        if (scales)
             in[i] *= rows[i].gain;
     }
     transform_input(points, in, out);
@@ -123,7 +120,7 @@ LW_INLINE void input_vector(size_t points, row_kind kind, const lw_source *rows,
         vf_store(planes + i * plane_stride + at, out[i]);
 }
 
-LW_INLINE void input_run(size_t points, row_kind kind, const lw_source *given, size_t count,
+LW_INLINE void input_run(size_t points, bool scales, const lw_source *given, size_t count,
                          float *planes, size_t plane_stride)
 {
     lw_source rows[LW_WINOGRAD_MAX_POINTS];
@@ -132,9 +129,9 @@ LW_INLINE void input_run(size_t points, row_kind kind, const lw_source *given, s
         rows[i] = given[i];
     size_t at = 0;
     for (; at + LW_LANES <= count; at += LW_LANES)
-        input_vector(points, kind, rows, at, LW_LANES, planes, plane_stride);
+        input_vector(points, scales, rows, at, LW_LANES, planes, plane_stride);
     if (at < count)
-        input_vector(points, kind, rows, at, count - at, planes, plane_stride);
+        input_vector(points, scales, rows, at, count - at, planes, plane_stride);
 }
 
 LW_INLINE void input_rows_of(size_t points, const lw_source *rows, size_t zeros_before,
@@ -142,12 +139,10 @@ LW_INLINE void input_rows_of(size_t points, const lw_source *rows, size_t zeros_
 {
     clear_planes(points, planes, plane_stride, zeros_before);
     planes += zeros_before;
-    if (rows->quantisation == LW_ROW_SCALES)
-        input_run(points, QUANTISED_ROWS, rows, count, planes, plane_stride);
-    else if (rows->gain != 1)
-        input_run(points, SCALED_ROWS, rows, count, planes, plane_stride);
+    if (rows->gain != 1)
+        input_run(points, true, rows, count, planes, plane_stride);
     else
-        input_run(points, PLAIN_ROWS, rows, count, planes, plane_stride);
+        input_run(points, false, rows, count, planes, plane_stride);
     clear_planes(points, planes + count, plane_stride, zeros_after);
 }
 
@@ -181,68 +176,75 @@ LW_INLINE void input_columns_of(size_t points, lw_precision format, lw_winograd_
                 if (format == LW_FP32)
                     vf_store(to, out[j]);
                 else
-                    vf_store_narrow(format, to, out[j]);
+                    vf_store_narrow(format, to, &out[j], 1);
             }
         }
     }
 }
 
-/* Leaves a tile's points in `room`, and gives each one's largest magnitude in all lanes. */
-LW_INLINE void measure_tile(size_t points, const lw_winograd_columns *job, const float *pixels,
-                            vi *largest)
+/* Leaves a tile's points in `room`, as rows of `length` values, and gives each one's magnitude. */
+LW_INLINE void measure_tile(size_t points, const float *pixels, size_t channels, size_t length,
+                            float *room, float *magnitudes)
 {
+    vi largest[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t j = 0; j < points; j++)
+    for (size_t j = 0; j < LW_WINOGRAD_MAX_POINTS; j++)
         largest[j] = vi_all(0);
-    float *room = job->room;
-    for (size_t c = 0; c < job->channels; c += LW_LANES) {
-        const vi magnitude_bits = vi_first_lanes(job->channels - c) & INT32_MAX;
+    for (size_t c = 0; c < channels; c += LW_LANES) {
+        const vi magnitude_bits = vi_first_lanes(channels - c) & INT32_MAX;
         vf out[LW_WINOGRAD_MAX_POINTS];
-        transform_pixels(points, pixels + c, job->channels, out);
+        transform_pixels(points, pixels + c, channels, out);
         LW_UNROLL
-        for (size_t j = 0; j < points; j++, room += LW_LANES) {
-            vf_store(room, out[j]);
+        for (size_t j = 0; j < points; j++) {
+            vf_store(room + j * length + c, out[j]);
             largest[j] = vi_max(largest[j], (vi)out[j] & magnitude_bits); /* NaN is the largest */
         }
     }
+    const size_t together = LW_MIN(points > 4 ? 8 : 4, LW_LANES);
     LW_UNROLL
-    for (size_t distance = LW_LANES / 2; distance > 0; distance /= 2) {
-        LW_UNROLL
-        for (size_t j = 0; j < points; j++)
-            largest[j] = vi_max(largest[j], (vi)vf_swap_lanes((vf)largest[j], distance));
-    }
+    for (size_t j = 0; j < points; j += together)
+        vf_store(magnitudes + j, (vf)vi_maximum_of_each(largest + j, together));
 }
 
+/* A few tiles are measured before any is stored, which hides the latency of their scales. */
 LW_INLINE void input_columns_in_int8(size_t points, lw_winograd_columns job)
 {
-    const vf zero = vf_all(LW_WINOGRAD_INT8_ZERO + LW_INT8_SHIFT);
-    for (size_t t = 0; t < job.tiles; t++, job.planes += job.row_bytes) {
-        vi largest[LW_WINOGRAD_MAX_POINTS];
-        vf gains[LW_WINOGRAD_MAX_POINTS];
-        measure_tile(points, &job, job.strip + job.starts[t], largest);
-        LW_UNROLL
-        for (size_t j = 0; j < points; j++) {
-            const float magnitude = ((vf)largest[j])[0];
-            job.scales[j * job.tiles + t] = magnitude * (1.0F / INT8_MAX);
-            gains[j] = vf_all(INT8_MAX / (magnitude + 1e-30F));
-        }
-        const float *room = job.room;
-        for (size_t c = 0; c < job.channels; c += LW_LANES) {
+    const size_t cached_length = 256;
+    const size_t length = lw_round_up(job.channels, LW_LANES);
+    const size_t step = length > cached_length / 2 ? 1 : LW_WINOGRAD_ROOM_TILES;
+    for (size_t first = 0; first < job.tiles; first += step) {
+        const size_t tiles = LW_MIN(job.tiles - first, step);
+        float magnitudes[LW_WINOGRAD_ROOM_TILES][LW_MAX_LANES];
+        float gains[LW_WINOGRAD_ROOM_TILES][LW_MAX_LANES];
+        for (size_t t = 0; t < tiles; t++) {
+            measure_tile(points, job.strip + job.starts[first + t], job.channels, length,
+                         job.room + t * points * length, magnitudes[t]);
             LW_UNROLL
-            for (size_t j = 0; j < points; j++, room += LW_LANES)
-                vf_store_narrow(LW_INT8, job.planes + j * job.plane_bytes + c,
-                                vf_fma(vf_load(room), gains[j], zero));
+            for (size_t j = 0; j < points; j += LW_LANES)
+                vf_store(gains[t] + j, INT8_MAX / (vf_load(magnitudes[t] + j) + 1e-30F));
+        }
+        for (size_t t = 0; t < tiles; t++, job.planes += job.row_bytes) {
+            LW_UNROLL
+            for (size_t j = 0; j < points; j++) {
+                const lw_source row = {job.room + (t * points + j) * length, .gain = gains[t][j]};
+                job.scales[j * job.tiles + first + t] = magnitudes[t][j] * (1.0F / INT8_MAX);
+                convert_whole_vectors((conversion){LW_INT8, LW_UNQUANTISED, 1, false}, &row, length,
+                                      LW_WINOGRAD_INT8_ZERO + LW_INT8_SHIFT,
+                                      job.planes + j * job.plane_bytes);
+            }
         }
     }
 }
 
-/* int8 has only F(4,3). */
+/* int8 has only F(2,3) and F(4,3). */
 static void input_columns(size_t points, const lw_winograd_columns *job)
 {
     if (job->format == LW_FP32)
         WITH_POINTS(points, input_columns_of, LW_FP32, *job);
     else if (job->format == LW_INT16)
         WITH_POINTS(points, input_columns_of, LW_INT16, *job);
+    else if (!LW_INT8_WIDENS && points == 4)
+        input_columns_in_int8(4, *job);
     else if (!LW_INT8_WIDENS)
         input_columns_in_int8(6, *job);
 }
