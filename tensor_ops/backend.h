@@ -52,7 +52,10 @@ typedef struct lw_call {
     size_t units;
     /* The first op's inputs, then each further op's inputs but for its first. */
     const void *const *inputs;
-    /* Outputs overlap no input, but an elementwise op may overwrite a same-shaped first input. */
+    /*
+     * Outputs overlap no input. But an elementwise op may overwrite a same-shaped first input, and
+     * a kernel its `addend`.
+     */
     union {
         void *output;
         void *outputs[LW_MAX_OUTPUTS];
@@ -74,6 +77,8 @@ typedef struct lw_kernel {
     struct lw_kernel *inner;                 /* another kernel that it owns; may be NULL */
     lw_weights *own_weights[LW_MAX_FUSED];   /* NULL where the caller owns the weights */
     size_t scratch_bytes;                    /* per worker */
+    size_t
+        addend; /* an input of its calls, beyond the first, that the output may overwrite; or 0 */
     /* Rough cycles per unit, and per call to load the weights. They set the size of a chunk. */
     double unit_cost, call_cost;
     lw_choice choices[LW_MAX_FUSED];

@@ -81,17 +81,53 @@ size_t lw_place_buffers(lw_arena_buffer *buffers, size_t count)
     return bytes;
 }
 
-/* `buffers` has room for all. A step may complete a value of which the step before wrote a part. */
-static void lay_out_arena(lw_plan *plan, lw_processor device, lw_arena_buffer *buffers)
+/*
+ * A sum can take the place of its addend, if nothing reads that afterwards. It then writes to lines
+ * that it has just read. Returns the addend's buffer among the `count` so far, or NULL.
+ */
+static lw_arena_buffer *find_spent_addend(const lw_plan *plan, const lw_arena_buffer *sum,
+                                          const size_t *hosts, lw_arena_buffer *buffers,
+                                          size_t count)
+{
+    const lw_step *step = &plan->steps[sum->first_step];
+    if (plan->places[sum->value].unit_step || !step->kernel || !step->kernel->addend ||
+        lw_step_end(plan, step)->output != sum->value)
+        return NULL;
+    const size_t addend = step->inputs[step->kernel->addend];
+    size_t readings = 0;
+    for (size_t i = 0; i < step->input_count; i++)
+        readings += owner_of(plan, step->inputs[i]) == addend;
+    if (readings != 1 || owner_of(plan, addend) != addend || plan->places[addend].unit_step)
+        return NULL;
+    for (lw_arena_buffer *b = buffers + count; b-- > buffers;)
+        if (b->value == hosts[addend])
+            return b->last_step == sum->first_step && b->bytes == sum->bytes ? b : NULL;
+    return NULL;
+}
+
+/*
+ * `buffers` has room for all. `hosts` gets, for a value in another's buffer, the first one in that.
+ * A step may complete a value of which the step before wrote a part.
+ */
+static void lay_out_arena(lw_plan *plan, lw_processor device, lw_arena_buffer *buffers,
+                          size_t *hosts)
 {
     size_t count = 0;
     for (size_t step = 0; step < plan->step_count; step++) {
         const lw_node *node = lw_step_end(plan, &plan->steps[step]);
         for (size_t i = 0; i < lw_op_output_count(&node->op); i++) {
             const size_t value = owner_of(plan, node->outputs[i]);
-            if (plan->graph.values[value].device == device && plan->places[value].port == LW_NONE &&
-                (count == 0 || buffers[count - 1].value != value))
-                buffers[count++] = buffer_for(plan, step, value);
+            if (plan->graph.values[value].device != device || plan->places[value].port != LW_NONE ||
+                (count > 0 && buffers[count - 1].value == value))
+                continue;
+            const lw_arena_buffer own = buffer_for(plan, step, value);
+            lw_arena_buffer *spent = find_spent_addend(plan, &own, hosts, buffers, count);
+            if (spent) {
+                spent->last_step = own.last_step;
+                hosts[value] = spent->value;
+            } else {
+                buffers[count++] = own;
+            }
         }
     }
     plan->arena_bytes[device] = lw_place_buffers(buffers, count);
@@ -123,19 +159,22 @@ lw_status lw_lay_out_arenas(lw_plan *plan, lw_error *err)
     plan->port_room = lw_pool_alloc(&graph->pool, ports, sizeof *plan->port_room);
     lw_arena_buffer *buffers =
         lw_pool_alloc(&graph->pool, plan->step_count, LW_MAX_OUTPUTS * sizeof *buffers);
-    if (!plan->places || !plan->port_room || !buffers)
+    size_t *hosts = lw_pool_alloc(&graph->pool, graph->value_count, sizeof *hosts);
+    if (!plan->places || !plan->port_room || !buffers || !hosts)
         return lw_out_of_memory(err);
-    for (size_t i = 0; i < graph->value_count; i++)
+    for (size_t i = 0; i < graph->value_count; i++) {
         plan->places[i].port = LW_NONE;
+        hosts[i] = i;
+    }
     for (size_t i = 0; i < ports; i++)
         if (lw_port_at(graph, i)->value != LW_NONE)
             plan->places[lw_port_at(graph, i)->value] =
                 (lw_place){i, 0, lw_port_bytes(graph, lw_port_at(graph, i))};
     for (lw_processor device = 0; device < LW_PROCESSORS; device++)
-        lay_out_arena(plan, device, buffers);
+        lay_out_arena(plan, device, buffers, hosts);
     make_room_for_ports(plan);
     for (size_t i = 0; i < graph->value_count; i++) {
-        plan->places[i] = plan->places[owner_of(plan, i)];
+        plan->places[i] = plan->places[hosts[owner_of(plan, i)]];
         plan->places[i].at += graph->values[i].offset * lw_dtype_size(graph->values[i].dtype);
     }
     return LW_OK;

@@ -35,6 +35,15 @@ lw_status lw_session_read_configs(lw_session *session, lw_error *err)
     return LW_OK;
 }
 
+void lw_session_fit_precision_to_cores(lw_session *session)
+{
+    lw_precision precision = LW_FP32;
+    lw_parse_precision(session->options.precision, &precision, NULL);
+    if (precision == LW_INT8 && session->cpu.full_int8 && session->executor.driver_count == 0 &&
+        session->thread_pool->device_count == 0)
+        lw_set_levels_of_clamps(&session->first.network, session->recipes);
+}
+
 lw_status lw_session_find_config(const lw_session *session, const char *name, size_t *out,
                                  lw_error *err)
 {

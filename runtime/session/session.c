@@ -123,6 +123,7 @@ static lw_status set_up(lw_session *session, lw_error *err)
     LW_TRY(lw_session_switch(session, first, err));
     LW_TRY(lw_session_prepare_segments(session, err));
     LW_TRY(lw_session_start_threads(session, err));
+    lw_session_fit_precision_to_cores(session);
     LW_TRY(lw_session_prepare_ranks(session, err));
     LW_TRY(lw_session_join_scheduler(session, err));
     if (options->keep_profile)

@@ -214,6 +214,9 @@ lw_status lw_session_prepare_policy(lw_session *session, lw_error *err);
 
 /* Makes the recipes, and so checks that every config fits the model. */
 lw_status lw_session_read_configs(lw_session *session, lw_error *err);
+
+/* Completes the recipe of a precision, once it is known whether only cores will run it. */
+void lw_session_fit_precision_to_cores(lw_session *session);
 lw_status lw_session_find_config(const lw_session *session, const char *name, size_t *out,
                                  lw_error *err);
 lw_status lw_session_plan(lw_session *session, lw_specialisation *shapes, size_t config,

@@ -14,4 +14,7 @@ void lw_set_precision_throughout(const lw_network *network, lw_recipe *recipe,
 void lw_set_precision_where_it_pays(const lw_network *network, lw_recipe *recipe,
                                     lw_precision precision, bool has_full_int8);
 
+/* A ReLU6 bounds its values, so they can pass to the next layer as bytes without calibration. */
+void lw_set_levels_of_clamps(const lw_network *network, lw_recipe *recipe);
+
 #endif

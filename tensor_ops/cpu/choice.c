@@ -78,15 +78,19 @@ static double cycles_per_call(const lw_cpu_backend *cpu, const lw_op *op, lw_cho
     return fmax(computing, cost.per_call) + 0.3 * fmin(computing, cost.per_call);
 }
 
-/* With a short filter, converting the input costs more than a narrow precision saves. */
+/* With a short filter or few of them, converting the input costs more than integers save. */
+static bool is_too_short(const lw_op *op)
+{
+    const size_t size = lw_filter_size(op);
+    return size < 16 || (size < 32 && op->conv.filters / op->conv.groups < 16);
+}
+
 static lw_choice choose_direct(const lw_cpu_backend *cpu, const lw_op *op)
 {
-    const size_t shortest_filter =
-        op->inputs[0].shape.dims[3] < 16 || op->conv.input_levels.scale == 0 ? 32 : 16;
     const lw_precision allowed = op->knobs.precision;
     const bool is_integer = allowed == LW_INT16 || allowed == LW_INT8 || allowed == LW_FULL_INT8;
     lw_choice choice = {.algorithm = LW_BY_DIRECT};
-    if (lw_filter_size(op) < shortest_filter)
+    if (is_too_short(op))
         return choice;
     /* A quantised model's operands are integers already, so integer arithmetic needs no knob. */
     choice.is_lossless = op->conv.input_levels.scale > 0 && !is_integer;
@@ -122,7 +126,9 @@ lw_choice lw_choose_conv(const lw_cpu_backend *cpu, const lw_op *op, size_t batc
     lw_choice best = direct;
     for (const lw_choice *next = candidates; suits_winograd(op) && next < candidates + count;
          next++) {
-        if (!lw_microkernel_for(cpu, *next)->run_strided)
+        const lw_microkernel *microkernel = lw_microkernel_for(cpu, *next);
+        if (!microkernel->run_strided ||
+            (next->precision == LW_INT8 && op->conv.channels > microkernel->kc * microkernel->kr))
             continue;
         if (cpu->forced_tile ? next->tile == cpu->forced_tile
                              : cycles_per_call(cpu, op, *next, batch) <

@@ -20,6 +20,8 @@ typedef struct direct_stage {
     /* The GEMM reads the input in place, or from a copy in `format` that has the padding. */
     bool copies;
     bool scales_pixels; /* in place of that copy, each pixel is quantised by its own range */
+    bool
+        shares_quantiser; /* all rows of a GEMM do, so it ends with an image unless that is fixed */
     size_t padded_width;
     size_t channel_classes, pixel_bytes; /* as in lw_filters */
 
@@ -197,9 +199,8 @@ static void list_pixels(const direct_stage *direct, const lw_stage_job *job, siz
     }
     const size_t count = (to + 1 - from) * width;
     if (direct->format != LW_FP32 && !direct->scales_pixels) {
-        /* A GEMM that stores levels has one quantiser for all its rows. */
-        fill(work->scales + work->pixels, stage->writes_levels ? 1 : count, quantiser.scale);
-        fill(work->zeros + work->pixels, stage->writes_levels ? 1 : count, quantiser.zero);
+        fill(work->scales + work->pixels, direct->shares_quantiser ? 1 : count, quantiser.scale);
+        fill(work->zeros + work->pixels, direct->shares_quantiser ? 1 : count, quantiser.zero);
     }
     work->pixels += count;
 }
@@ -226,59 +227,100 @@ static void list_rotated_tokens(const direct_stage *direct, const lw_stage_job *
     }
 }
 
-static void run(const lw_stage *self, const lw_stage_job *job)
+/*
+ * Converting an input that comes from beyond L2 waits for memory, and the multiplies do not. So
+ * with weights that stay in cache, those fetch as many rows as they work on, from `done` pixels on.
+ */
+static void prefetch_input(const direct_stage *direct, const lw_stage_job *job, size_t done,
+                           lw_gemm *gemm)
 {
-    const direct_stage *direct = (const direct_stage *)self;
-    assert(direct->groups == 1 || job->first_channel == 0);
-    const size_t rows = job->end_row - job->first_row;
-    const size_t pixels = rows * self->out.width;
+    const size_t cached_weight_bytes = (size_t)256 << 10;
+    const lw_stage *stage = &direct->stage;
+    if (job->streamed_rows == 0 || job->input.quantisation || direct->rows.size > 1 ||
+        direct->rows.stride > 1 || stage->in.height != stage->out.height || direct->groups > 1 ||
+        lw_packed_bytes(direct->weights) > cached_weight_bytes)
+        return;
+    const size_t next = job->first_row + done / stage->out.width;
+    const size_t rows = LW_MIN(gemm->rows / stage->out.width, job->streamed_rows - next);
+    gemm->upcoming = (const char *)lw_float_row(job->input, &stage->in, next);
+    gemm->upcoming_bytes = rows * lw_row_values(&stage->in) * sizeof(float);
+}
+
+/* `done` counts the job's pixels before those of `work`. */
+static void multiply(const direct_stage *direct, const lw_stage_job *job, size_t done,
+                     const workspace *work)
+{
+    const lw_stage *stage = &direct->stage;
+    const size_t filters = direct->weights->columns;
+    const size_t group_bytes =
+        stage->in.channels / direct->groups * lw_format_bytes(direct->format);
+    for (size_t group = 0; group < direct->groups; group++) {
+        for (size_t i = 0; group > 0 && i < work->pixels; i++)
+            work->starts[i] += group_bytes;
+        const size_t channel = group * filters + job->first_channel;
+        const size_t at = done * stage->out.channels + channel;
+        lw_gemm gemm = {
+            .weights = &direct->weights[group],
+            .rows = work->pixels,
+            .first_column = job->first_channel,
+            .end_column = LW_MIN(job->end_channel, filters),
+            .output_pitch = stage->out.channels,
+            .row_starts = work->starts,
+            .offsets = direct->offsets,
+            .row_scales = work->scales,
+            .row_zeros = work->zeros,
+            .shares_quantiser = direct->shares_quantiser,
+            .epilogue = {direct->bias + channel, job->residual ? job->residual + at : NULL,
+                         stage->low, stage->high},
+        };
+        prefetch_input(direct, job, done + work->pixels, &gemm);
+        if (stage->writes_levels)
+            gemm.levels = (lw_level_output){job->levels + at, 1 / direct->output_levels.scale,
+                                            lw_zero_level(stage->isa, direct->output_levels)};
+        else
+            gemm.output = job->output + at;
+        lw_gemm_run(&gemm);
+    }
+}
+
+/* One GEMM, for the job's rows `first` to `end` - 1. */
+static void run_rows(const direct_stage *direct, const lw_stage_job *job, size_t first, size_t end)
+{
+    const lw_stage *stage = &direct->stage;
+    const size_t pixels = (end - first) * stage->out.width;
     workspace work = {.starts = (const char **)job->scratch,
-                      .copy = job->scratch + lists_bytes(direct, rows)};
+                      .copy = job->scratch + lists_bytes(direct, end - first)};
     work.scales = (float *)(work.starts + pixels);
     work.zeros = work.scales + pixels;
     work.unsorted = (char *)(work.zeros + pixels);
 
-    const size_t height = self->out.height;
+    const size_t height = stage->out.height;
     const bool scaled_by_row = direct->format != LW_FP32 && direct->rows.size == 1 &&
                                !direct->scales_pixels && !has_fixed_quantiser(direct);
     if (direct->input_gains)
         list_rotated_tokens(direct, job, &work);
-    for (size_t row = job->first_row; !direct->input_gains && row < job->end_row;) {
+    for (size_t row = first; !direct->input_gains && row < end;) {
         const size_t image = row / height;
-        const size_t end = scaled_by_row ? row + 1 : LW_MIN(job->end_row, (image + 1) * height);
-        list_pixels(direct, job, image, row - image * height, end - 1 - image * height, &work);
-        row = end;
+        const size_t stop = scaled_by_row ? row + 1 : LW_MIN(end, (image + 1) * height);
+        list_pixels(direct, job, image, row - image * height, stop - 1 - image * height, &work);
+        row = stop;
     }
     if (direct->scales_pixels)
-        self->isa->quantise_rows(&(lw_row_batch){work.starts, pixels, self->in.channels,
-                                                 direct->format, LW_DIRECT_INT16_LIMIT, work.copy,
-                                                 direct->pixel_bytes, work.scales, work.zeros});
+        stage->isa->quantise_rows(&(lw_row_batch){work.starts, pixels, stage->in.channels,
+                                                  direct->format, LW_DIRECT_INT16_LIMIT, work.copy,
+                                                  direct->pixel_bytes, work.scales, work.zeros});
+    multiply(direct, job, (first - job->first_row) * stage->out.width, &work);
+}
 
-    const size_t filters = direct->weights->columns;
-    const size_t group_bytes = self->in.channels / direct->groups * lw_format_bytes(direct->format);
-    for (size_t group = 0; group < direct->groups; group++) {
-        for (size_t i = 0; group > 0 && i < pixels; i++)
-            work.starts[i] += group_bytes;
-        const size_t channel = group * filters + job->first_channel;
-        lw_gemm gemm = {
-            .weights = &direct->weights[group],
-            .rows = pixels,
-            .first_column = job->first_channel,
-            .end_column = LW_MIN(job->end_channel, filters),
-            .output_pitch = self->out.channels,
-            .row_starts = work.starts,
-            .offsets = direct->offsets,
-            .row_scales = work.scales,
-            .row_zeros = work.zeros,
-            .epilogue = {direct->bias + channel, job->residual ? job->residual + channel : NULL,
-                         self->low, self->high},
-        };
-        if (self->writes_levels)
-            gemm.levels = (lw_level_output){job->levels + channel, 1 / direct->output_levels.scale,
-                                            lw_zero_level(self->isa, direct->output_levels)};
-        else
-            gemm.output = job->output + channel;
-        lw_gemm_run(&gemm);
+static void run(const lw_stage *self, const lw_stage_job *job)
+{
+    const direct_stage *direct = (const direct_stage *)self;
+    assert(direct->groups == 1 || job->first_channel == 0);
+    const bool splits = direct->shares_quantiser && !has_fixed_quantiser(direct);
+    const size_t rows_alike = direct->rows.size == 1 ? 1 : self->out.height;
+    for (size_t first = job->first_row, end = 0; first < job->end_row; first = end) {
+        end = LW_MIN(splits ? lw_round_up(first + 1, rows_alike) : SIZE_MAX, job->end_row);
+        run_rows(direct, job, first, end);
     }
 }
 
@@ -330,13 +372,23 @@ static void choose_forms(direct_stage *direct, const lw_op *op)
     stage->reads_levels = stage->levels.scale > 0;
     const bool is_in_format =
         op->inputs->quantisation && stage->reads_levels ? takes_bytes : direct->format == LW_FP32;
+    /* With few channels, a scale for each pixel would cost as much as the multiplies. */
+    const bool scales_wide_rows = direct->rows.size == 1 && direct->columns.stride == 1 &&
+                                  stage->in.channels <= 64 && stage->out.width >= 24 &&
+                                  !direct->input_gains;
     direct->scales_pixels = is_integer && direct->rows.size == 1 && direct->columns.size == 1 &&
                             !is_padded && direct->channel_classes == 1 && !stage->reads_levels &&
-                            !direct->input_gains;
+                            !direct->input_gains && !scales_wide_rows;
     direct->copies = !direct->scales_pixels && (is_padded || !is_in_format);
+    /* A small image would not repay a pass over the weights of its own. */
+    const bool scales_large_images =
+        direct->rows.size > 1 && stage->out.height * stage->out.width >= 192;
+    direct->shares_quantiser =
+        has_fixed_quantiser(direct) ||
+        (direct->format != LW_FP32 && (scales_wide_rows || scales_large_images));
     stage->writes_levels = op->output.quantisation && weights->microkernel->stores_levels &&
-                           has_fixed_quantiser(direct) && weights->depth <= weights->depth_block &&
-                           op->input_count == 1 && !lw_perforated_axis(&op->knobs);
+                           weights->depth <= weights->depth_block && op->input_count == 1 &&
+                           !lw_perforated_axis(&op->knobs);
     direct->output_levels = op->output.levels;
 }
 

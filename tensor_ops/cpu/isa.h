@@ -94,7 +94,13 @@ typedef struct lw_depthwise_rows {
 /* The zero point of transformed inputs in int8, before the instruction set's shift. */
 #define LW_WINOGRAD_INT8_ZERO 128
 
-#define LW_WINOGRAD_ROOM_TILES ((size_t)4)
+#define LW_WINOGRAD_ROOM_TILES ((size_t)8)
+
+/* How many tiles are quantised together. Their floats should stay in L1. */
+static inline size_t lw_winograd_room_tiles(size_t channels)
+{
+    return channels <= 96 ? LW_WINOGRAD_ROOM_TILES : channels <= 192 ? 5 : 2;
+}
 
 /* Winograd's horizontal input pass, from each of `starts`. Each plane gets one GEMM row per tile.
  */
@@ -106,9 +112,20 @@ typedef struct lw_winograd_columns {
     char *planes;
     size_t row_bytes, plane_bytes;
     /* In int8 each row has its own scale, and a zero point in the middle of the range. */
-    float *scales; /* [points][tiles] */
-    float *room;   /* for the points of LW_WINOGRAD_ROOM_TILES tiles, in whole vectors */
+    float *scales; /* [tiles][points], and room for a vector more */
+    float *room;   /* for the points of lw_winograd_room_tiles(), in whole vectors */
 } lw_winograd_columns;
+
+/* Winograd's horizontal output pass, from a GEMM's result in each plane to a row of pixels. */
+typedef struct lw_winograd_results {
+    const float *planes;
+    size_t plane_stride;
+    size_t tiles, channels;   /* the latter in whole vectors */
+    const lw_packed *weights; /* of each plane. Their scales and the rows' are applied in int8. */
+    size_t first_column;
+    const float *scales;
+    float *strip;
+} lw_winograd_results;
 
 /* Winograd's last pass: from planes to the first `rows` rows of some tiles, with the epilogue. */
 typedef struct lw_winograd_rows {
@@ -130,9 +147,7 @@ typedef struct lw_winograd_kernels {
     void (*input_rows)(size_t points, const lw_source *rows, size_t zeros_before, size_t count,
                        size_t zeros_after, float *planes, size_t plane_stride);
     void (*input_columns)(size_t points, const lw_winograd_columns *job);
-    /* The horizontal output pass, to a row of pixels per tile. `channels` is whole vectors. */
-    void (*output_columns)(size_t points, const float *planes, size_t plane_stride, size_t tiles,
-                           size_t channels, float *strip);
+    void (*output_columns)(size_t points, const lw_winograd_results *job);
     void (*output_rows)(size_t points, const lw_winograd_rows *job);
 } lw_winograd_kernels;
 

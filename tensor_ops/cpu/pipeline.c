@@ -386,6 +386,11 @@ bool lw_bind_pipeline(const lw_cpu_backend *cpu, const lw_kernel_request *reques
             chain->slots[chain->count - 1].residual = inputs++;
         }
     }
+    const stage_slot *last = &chain->slots[chain->count - 1];
+    const lw_op *last_op = &request->ops[request->op_count - 1];
+    if (last_op->kind == LW_OP_CONV && !lw_perforated_axis(&last_op->knobs) &&
+        !last->output.quantisation && !chain->inputs[last->residual].quantisation)
+        chain->base.addend = last->residual;
     lay_out_scratch(chain, request->batch);
     return true;
 }

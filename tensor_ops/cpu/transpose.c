@@ -41,19 +41,6 @@ static bool is_matrix_transpose(const lw_op *op)
     return lw_op_is_float(op) && find_matrices(op, &(matrices){0});
 }
 
-static void transpose_strip(const lw_isa *isa, const matrices *m, const float *restrict from,
-                            size_t columns, float *restrict to)
-{
-    enum { RGB = 3 };
-    if (m->rows != RGB) {
-        isa->transpose(from, m->columns, m->rows, columns, to, m->rows);
-        return;
-    }
-    for (size_t c = 0; c < columns; c++)
-        for (size_t r = 0; r < RGB; r++)
-            to[c * RGB + r] = from[r * m->columns + c];
-}
-
 static void transpose(const lw_kernel *self, const lw_call *call, size_t first, size_t end,
                       char *scratch)
 {
@@ -63,10 +50,10 @@ static void transpose(const lw_kernel *self, const lw_call *call, size_t first, 
     for (size_t item = first; item < end; item++) {
         const size_t matrix = item / strips * m->rows * m->columns;
         const size_t column = item % strips * STRIP;
-        transpose_strip(((const lw_simple_kernel *)self)->isa, m,
-                        (const float *)call->inputs[0] + matrix + column,
-                        LW_MIN(m->columns - column, STRIP),
-                        (float *)call->output + matrix + column * m->rows);
+        ((const lw_simple_kernel *)self)
+            ->isa->transpose((const float *)call->inputs[0] + matrix + column, m->columns, m->rows,
+                             LW_MIN(m->columns - column, STRIP),
+                             (float *)call->output + matrix + column * m->rows, m->rows);
     }
 }
 

@@ -202,13 +202,11 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
     prefetch prefetches[3];
     const size_t prefetch_count = list_prefetches(w, job, &b, prefetches);
     float scales[LW_WINOGRAD_MAX_POINTS * MOST_TILES];
-    const float zero = (float)(LW_WINOGRAD_INT8_ZERO + isa->int8_shift);
     lw_gemm gemm = {.rows = b.tiles,
                     .first_column = job->first_channel,
                     .end_column = job->end_channel,
                     .output_pitch = padded_channels,
-                    .input_pitch = input_row_bytes(w),
-                    .row_zeros = &zero};
+                    .input_pitch = input_row_bytes(w)};
     lw_winograd_columns columns = {.starts = b.starts,
                                    .tiles = b.tiles,
                                    .channels = w->stage.in.channels,
@@ -224,14 +222,16 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
         for (size_t j = 0; j < w->columns.points; j++) {
             gemm.weights = &w->weights[i * w->columns.points + j];
             gemm.input = (const char *)(inputs + j * w->input_plane);
-            gemm.row_scales = scales + j * b.tiles;
             gemm.output = results + j * w->result_plane;
             for (size_t k = 0; k < prefetch_count; k++)
                 prefetch_some(&prefetches[k]);
             lw_gemm_run(&gemm);
         }
-        isa->winograd.output_columns(w->columns.points, results, w->result_plane, b.tiles,
-                                     padded_channels, outputs + i * w->output_plane);
+        isa->winograd.output_columns(
+            w->columns.points,
+            &(lw_winograd_results){results, w->result_plane, b.tiles, padded_channels,
+                                   &w->weights[i * w->columns.points], job->first_channel, scales,
+                                   outputs + i * w->output_plane});
     }
     output_block(w, job, &b, outputs, padded_channels);
 }
@@ -265,7 +265,8 @@ static size_t scratch_bytes(const lw_stage *self, size_t rows)
     (void)rows;
     const winograd *w = (const winograd *)self;
     return (w->strip_plane + w->input_plane + w->result_plane + w->output_plane +
-            LW_WINOGRAD_ROOM_TILES * lw_round_up(self->in.channels, LW_MAX_LANES)) *
+            lw_winograd_room_tiles(self->in.channels) *
+                lw_round_up(self->in.channels, LW_MAX_LANES)) *
            w->points * sizeof(float);
 }
 

@@ -135,13 +135,16 @@ static quantised quantise_filters(const lw_op *op, const lw_microkernel *m)
 }
 
 /* Such a layer has a scale for each pixel. Others have one for each row, or for each image. */
-static bool is_pointwise(const lw_op *op)
+static bool scales_pixels(const lw_op *op)
 {
     const lw_window *rows = &op->conv.rows;
     const lw_window *columns = &op->conv.columns;
     const bool is_padded =
         rows->pad_before || rows->pad_after || columns->pad_before || columns->pad_after;
-    return rows->size == 1 && columns->size == 1 && !is_padded && count_classes(op) == 1;
+    const bool has_wide_rows =
+        columns->stride == 1 && op->inputs->shape.dims[3] <= 64 && op->output.shape.dims[2] >= 24;
+    return rows->size == 1 && columns->size == 1 && !is_padded && !has_wide_rows &&
+           count_classes(op) == 1;
 }
 
 static quantised quantise_images(const lw_cpu_backend *cpu, lw_precision precision, const trial *t)
@@ -149,7 +152,7 @@ static quantised quantise_images(const lw_cpu_backend *cpu, lw_precision precisi
     const lw_shape *shape = &t->ops->inputs->shape;
     const size_t channels = (size_t)shape->dims[3];
     const size_t pixels = t->units * lw_shape_span(shape, 0, 3);
-    const bool by_pixel = is_pointwise(t->ops);
+    const bool by_pixel = scales_pixels(t->ops);
     const size_t together =
         by_pixel ? 1 : lw_shape_span(shape, t->ops->conv.rows.size == 1 ? 2 : 1, 3);
     const bool is_int8 = precision == LW_INT8;

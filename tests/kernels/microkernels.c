@@ -62,16 +62,16 @@ static operands make_operands(const problem *p, lw_pool *pool)
     return o;
 }
 
-/* A strided GEMM has one zero point for all rows, and scales them only in int8. */
+/* Only an indexed GEMM has scales and zero points. */
 static void quantise_rows(const problem *p, bool indexed, lw_gemm *gemm)
 {
     const lw_precision format = p->microkernel->precision;
     float *scales = test_alloc(p->rows, sizeof *scales);
     float *zeros = test_alloc(p->rows, sizeof *zeros);
+    gemm->shares_quantiser = indexed && random_between(0, 1);
     for (size_t row = 0; row < p->rows; row++) {
-        scales[row] = (indexed ? format != LW_FP32 : format == LW_INT8) && row % 2 ? -1 : 1;
-        if (format == LW_INT8)
-            zeros[row] = indexed || row == 0 ? (float)random_input(p, 0) : *zeros;
+        scales[row] = indexed && format != LW_FP32 && row % 2 == 0 ? -1 : 1;
+        zeros[row] = indexed && format == LW_INT8 ? (float)random_input(p, 0) : 0;
     }
     gemm->row_scales = scales;
     gemm->row_zeros = zeros;
@@ -98,16 +98,17 @@ static void make_indexed(const problem *p, lw_gemm *gemm)
 
 static float expected_output(const operands *o, const lw_gemm *gemm, size_t row, size_t j)
 {
-    const int64_t zero = (int64_t)gemm->row_zeros[row];
+    const size_t quantiser = gemm->shares_quantiser ? 0 : row;
+    const int64_t zero = (int64_t)gemm->row_zeros[quantiser];
     int64_t sum = 0;
     for (size_t k = 0; k < o->height; k++)
         sum += (o->inputs[row * o->height + k] - zero) *
                o->weights[k * o->packed->padded_columns + gemm->first_column + j];
     if (!gemm->row_starts)
-        return (float)sum * gemm->row_scales[row];
+        return (float)sum;
     const lw_epilogue *last = &gemm->epilogue;
     const float addend = last->addend ? last->addend[row * gemm->output_pitch + j] : 0;
-    return fmaxf((float)sum * gemm->row_scales[row] + last->bias[j] + addend, last->low);
+    return fmaxf((float)sum * gemm->row_scales[quantiser] + last->bias[j] + addend, last->low);
 }
 
 static void check_problem(problem p, bool indexed)
@@ -136,6 +137,8 @@ static void check_problem(problem p, bool indexed)
         const bool is_output = row < p.rows && column < p.columns;
         const bool may_change = !indexed && row < p.rows && column < o.packed->padded_columns;
         const float expected = is_output ? expected_output(&o, &gemm, row, j) : untouched;
+        if (is_output && !indexed && m->precision == LW_INT8)
+            lw_convert(LW_I32, &(float){gemm.output[i]}, 1, LW_F32, &gemm.output[i]);
         if (gemm.output[i] != expected && (is_output || !may_change))
             fail_msg("%s, %s, %zux%zux%zu: [%zu, %zu] is %.1f, not %.1f", m->name,
                      indexed ? "indexed" : "strided", p.rows, p.columns, p.depth, row, column,
@@ -148,7 +151,8 @@ static void check_problem(problem p, bool indexed)
 static void check_both_forms(problem p)
 {
     check_problem(p, true);
-    if (p.microkernel->run_strided)
+    if (p.microkernel->run_strided &&
+        (p.microkernel->precision != LW_INT8 || p.depth <= p.microkernel->kc))
         check_problem(p, false);
 }
 

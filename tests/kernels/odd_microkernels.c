@@ -55,9 +55,11 @@ static void run_indexed(const lw_gemm *gemm)
             const size_t at = row * gemm->output_pitch + column - gemm->first_column;
             double value = dot(gemm, row, column);
             if (weights->microkernel->precision == LW_INT8)
-                value -= (double)gemm->row_zeros[row] * weights->sums[column];
+                value -= (double)gemm->row_zeros[gemm->shares_quantiser ? 0 : row] *
+                         weights->sums[column];
             if (weights->scales)
-                value *= (double)weights->scales[column] * gemm->row_scales[row];
+                value *= (double)weights->scales[column] *
+                         gemm->row_scales[gemm->shares_quantiser ? 0 : row];
             value += last->bias[column - gemm->first_column];
             value += last->addend ? last->addend[at] : 0;
             gemm->output[at] = value < last->low    ? last->low

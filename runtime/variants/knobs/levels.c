@@ -27,12 +27,20 @@ int lw_levels_for_range(float lowest, float highest)
     return number + (int)fminf(rintf(-lowest / levels_of(number).scale), UINT8_MAX);
 }
 
+/* A clamp from zero on that ends before the levels do, as a ReLU6 may, gets them all. */
+static lw_levels within_clamp(lw_levels levels, const lw_activation *own)
+{
+    if (own->function == LW_CLAMP && own->a == 0 && own->b > 0 && levels.low == 0)
+        levels.scale = fminf(levels.scale, own->b / UINT8_MAX);
+    return levels;
+}
+
 /* A ReLU is the lower end of levels from zero on. */
 static bool is_covered(const lw_activation *own, lw_levels levels)
 {
     return own->function == LW_IDENTITY ||
            (own->function == LW_CLAMP && own->a <= levels.scale * levels.low &&
-            own->b >= levels.scale * (levels.low + UINT8_MAX));
+            own->b / (levels.low + UINT8_MAX) >= levels.scale);
 }
 
 /* `known` has the levels of each value that lies on some. */
@@ -41,7 +49,7 @@ static lw_status add_rounded(lw_graph *graph, lw_node node, lw_levels *known, lw
     const int number = node.op.knobs.graph[LW_KNOB_LEVELS];
     /* A maximum stays on its input's levels. Rounding it again lets it be stored as bytes. */
     const bool is_maximum = node.op.kind == LW_OP_POOL && node.op.pool.reduction == LW_REDUCE_MAX;
-    const lw_levels levels = number       ? levels_of(number)
+    const lw_levels levels = number       ? within_clamp(levels_of(number), &node.op.activation)
                              : is_maximum ? known[node.inputs[0]]
                                           : (lw_levels){0};
     const lw_activation rounding = {LW_QUANTISE, levels.scale, levels.low};

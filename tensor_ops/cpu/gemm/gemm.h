@@ -51,7 +51,7 @@ typedef struct lw_gemm {
 
     /*
      * A strided GEMM has no epilogue, and may write the padding columns too. It applies the
-     * weights' scales, and in int8 also `row_scales`, with the first of `row_zeros` for all rows.
+     * weights' scales, except in int8, where it has one block of depth and stores the int32 sums.
      */
     const char *input;
     size_t input_pitch;
@@ -61,13 +61,16 @@ typedef struct lw_gemm {
     const int32_t *offsets;
     const float *row_scales; /* from stored to real inputs; not for fp32 */
     const float *row_zeros;  /* the zero points; only for int8 */
+    bool shares_quantiser;   /* all rows have the first scale and zero point, which is quicker */
     lw_epilogue epilogue;    /* its bias and addend are at `first_column` */
 
-    /*
-     * Optional, in place of `output`, for an indexed GEMM with one block of depth. All rows then
-     * have the first scale and zero point, and the epilogue is only its bias.
+    /* Optional, in place of `output`, for an indexed GEMM with one block of depth and only a bias.
      */
     lw_level_output levels;
+
+    /* Optional: memory that the caller reads next, to prefetch in place of the weights. */
+    const char *upcoming;
+    size_t upcoming_bytes;
 } lw_gemm;
 
 /*

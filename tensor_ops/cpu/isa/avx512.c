@@ -11,6 +11,7 @@
 /* The tests do without these when they compile this file for a CPU without AVX-512. */
 #ifndef LW_EMULATED
 #define LW_PIN(vector) __asm__ volatile("" : "+v"(vector))
+#define LW_ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #define LW_STREAM(to, vector) _mm512_stream_ps((float *)(to), vector)
 #define LW_END_STREAMS() _mm_sfence()
 #define LW_GATHER_4(from, offsets) _mm512_i32gather_ps(_mm512_loadu_si512(offsets), from, 1)

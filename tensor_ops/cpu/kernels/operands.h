@@ -25,9 +25,38 @@ LW_INLINE void transpose_square(vf *rows)
     }
 }
 
+enum { RGB = 3 };
+
+/* Three planes to pixels. Returns how many it has done, which is whole vectors. */
+LW_INLINE size_t interleave_rgb(const float *from, size_t from_pitch, size_t columns, float *to)
+{
+    size_t at = 0;
+    for (; at + LW_LANES <= columns; at += LW_LANES) {
+        const vf red = vf_load(from + at);
+        const vf green = vf_load(from + from_pitch + at);
+        const vf blue = vf_load(from + 2 * from_pitch + at);
+        LW_UNROLL
+        for (size_t part = 0; part < RGB; part++) {
+            const vi lanes = vi_lane_numbers();
+            const vi pixel = (lanes + (int32_t)(part * LW_LANES)) / RGB;
+            const vi colour = (lanes + (int32_t)(part * LW_LANES)) % RGB;
+            const vf two = vf_pick_lanes(red, green, pixel + ((colour == 1) & (int32_t)LW_LANES));
+            const vi from_blue = (colour == 2) & (pixel + (int32_t)LW_LANES - lanes);
+            vf_store(to + at * RGB + part * LW_LANES, vf_pick_lanes(two, blue, lanes + from_blue));
+        }
+    }
+    return at;
+}
+
 static void transpose_kernel(const float *from, size_t from_pitch, size_t rows, size_t columns,
                              float *to, size_t to_pitch)
 {
+    if (rows == RGB && to_pitch == RGB) {
+        const size_t done = interleave_rgb(from, from_pitch, columns, to);
+        from += done;
+        to += done * RGB;
+        columns -= done;
+    }
     const size_t whole_rows = rows / LW_LANES * LW_LANES;
     const size_t whole_columns = columns / LW_LANES * LW_LANES;
     for (size_t top = 0; top < whole_rows; top += LW_LANES) {

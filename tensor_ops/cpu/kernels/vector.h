@@ -55,7 +55,7 @@ LW_INLINE void vf_store_narrow(lw_precision format, void *to, const vf *values, 
 LW_INLINE vi vi_dot(lw_precision format, vi sum, vi activations, vi weights);
 LW_INLINE vi vi_widen(lw_precision format, vi total, vi sum);
 
-/* sum + a * b. LW_ACCUMULATE pins it to the sum's register, for CPUs with few registers. */
+/* sum + a * b. LW_ACCUMULATE pins it to the sum's register, where GCC would move it about. */
 LW_INLINE vf vf_accumulate(vf sum, vf a, vf b)
 {
 #ifdef LW_ACCUMULATE
@@ -172,14 +172,16 @@ LW_INLINE vi vi_maximum_of_each(vi *x, size_t count)
 {
     LW_UNROLL
     for (size_t distance = 1; distance < LW_LANES; distance *= 2) {
-        const vi is_second = (vi_lane_numbers() & (int32_t)distance) != 0;
+        const vi lanes = vi_lane_numbers();
+        const vi low =
+            lanes + (((lanes & (int32_t)distance) != 0) & (int32_t)(LW_LANES - distance));
         const size_t pairs = LW_MAX(count / distance / 2, 1);
         LW_UNROLL
         for (size_t i = 0; i < pairs; i++) {
             const vf a = (vf)x[2 * i];
             const vf b = (vf)x[2 * i + (distance < count)];
-            x[i] = vi_max((vi)vf_select(is_second, b, a),
-                          (vi)vf_swap_lanes(vf_select(is_second, a, b), distance));
+            x[i] = vi_max((vi)vf_pick_lanes(a, b, low),
+                          (vi)vf_pick_lanes(a, b, low + (int32_t)distance));
         }
     }
     return *x;

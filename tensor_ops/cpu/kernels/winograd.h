@@ -182,52 +182,61 @@ LW_INLINE void input_columns_of(size_t points, lw_precision format, lw_winograd_
     }
 }
 
-/* Leaves a tile's points in `room`, as rows of `length` values, and gives each one's magnitude. */
+LW_INLINE void measure_vector(size_t points, const float *pixels, size_t channels, vi kept_bits,
+                              float *room, size_t length, vi *largest)
+{
+    vf out[LW_WINOGRAD_MAX_POINTS];
+    transform_pixels(points, pixels, channels, out);
+    LW_UNROLL
+    for (size_t j = 0; j < points; j++) {
+        vf_store(room + j * length, out[j]);
+        largest[j] = vi_max(largest[j], (vi)out[j] & kept_bits); /* NaN is the largest */
+    }
+}
+
+/* Leaves a tile's points in `room`, as rows of `length` values, and each one's magnitudes. */
 LW_INLINE void measure_tile(size_t points, const float *pixels, size_t channels, size_t length,
-                            float *room, float *magnitudes)
+                            float *room, vi *magnitudes)
 {
     vi largest[LW_WINOGRAD_MAX_POINTS];
     LW_UNROLL
-    for (size_t j = 0; j < LW_WINOGRAD_MAX_POINTS; j++)
+    for (size_t j = 0; j < points; j++)
         largest[j] = vi_all(0);
-    for (size_t c = 0; c < channels; c += LW_LANES) {
-        const vi magnitude_bits = vi_first_lanes(channels - c) & INT32_MAX;
-        vf out[LW_WINOGRAD_MAX_POINTS];
-        transform_pixels(points, pixels + c, channels, out);
-        LW_UNROLL
-        for (size_t j = 0; j < points; j++) {
-            vf_store(room + j * length + c, out[j]);
-            largest[j] = vi_max(largest[j], (vi)out[j] & magnitude_bits); /* NaN is the largest */
-        }
-    }
-    const size_t together = LW_MIN(points > 4 ? 8 : 4, LW_LANES);
+    size_t c = 0;
+    for (; c + LW_LANES <= channels; c += LW_LANES)
+        measure_vector(points, pixels + c, channels, vi_all(INT32_MAX), room + c, length, largest);
+    if (c < channels)
+        measure_vector(points, pixels + c, channels, vi_first_lanes(channels - c) & INT32_MAX,
+                       room + c, length, largest);
     LW_UNROLL
-    for (size_t j = 0; j < points; j += together)
-        vf_store(magnitudes + j, (vf)vi_maximum_of_each(largest + j, together));
+    for (size_t j = 0; j < points; j++)
+        magnitudes[j] = largest[j];
 }
 
-/* A few tiles are measured before any is stored, which hides the latency of their scales. */
-LW_INLINE void input_columns_in_int8(size_t points, lw_winograd_columns job)
+/* Some tiles are measured before any is stored, so that a lane can work out each row's scale. */
+LW_INLINE void input_columns_in_int8(size_t points, size_t channels, lw_winograd_columns job)
 {
-    const size_t cached_length = 256;
-    const size_t length = lw_round_up(job.channels, LW_LANES);
-    const size_t step = length > cached_length / 2 ? 1 : LW_WINOGRAD_ROOM_TILES;
+    const size_t length = lw_round_up(channels, LW_LANES);
+    const size_t step = lw_winograd_room_tiles(channels);
+    vi magnitudes[LW_WINOGRAD_ROOM_TILES * LW_WINOGRAD_MAX_POINTS];
+    float gains[LW_COUNT(magnitudes)];
     for (size_t first = 0; first < job.tiles; first += step) {
         const size_t tiles = LW_MIN(job.tiles - first, step);
-        float magnitudes[LW_WINOGRAD_ROOM_TILES][LW_MAX_LANES];
-        float gains[LW_WINOGRAD_ROOM_TILES][LW_MAX_LANES];
-        for (size_t t = 0; t < tiles; t++) {
-            measure_tile(points, job.strip + job.starts[first + t], job.channels, length,
-                         job.room + t * points * length, magnitudes[t]);
-            LW_UNROLL
-            for (size_t j = 0; j < points; j += LW_LANES)
-                vf_store(gains[t] + j, INT8_MAX / (vf_load(magnitudes[t] + j) + 1e-30F));
+        for (size_t t = 0; t < tiles; t++)
+            measure_tile(points, job.strip + job.starts[first + t], channels, length,
+                         job.room + t * points * length, magnitudes + t * points);
+        for (size_t row = tiles * points; row % LW_LANES; row++)
+            magnitudes[row] = vi_all(0);
+        for (size_t row = 0; row < tiles * points; row += LW_LANES) {
+            const vf largest = (vf)vi_maximum_of_each(magnitudes + row, LW_LANES);
+            vf_store(gains + row, INT8_MAX / (largest + 1e-30F));
+            vf_store(job.scales + first * points + row, largest * (1.0F / INT8_MAX));
         }
         for (size_t t = 0; t < tiles; t++, job.planes += job.row_bytes) {
             LW_UNROLL
             for (size_t j = 0; j < points; j++) {
-                const lw_source row = {job.room + (t * points + j) * length, .gain = gains[t][j]};
-                job.scales[j * job.tiles + first + t] = magnitudes[t][j] * (1.0F / INT8_MAX);
+                const size_t at = t * points + j;
+                const lw_source row = {job.room + at * length, .gain = gains[at]};
                 convert_whole_vectors((conversion){LW_INT8, LW_UNQUANTISED, 1, false}, &row, length,
                                       LW_WINOGRAD_INT8_ZERO + LW_INT8_SHIFT,
                                       job.planes + j * job.plane_bytes);
@@ -244,9 +253,13 @@ static void input_columns(size_t points, const lw_winograd_columns *job)
     else if (job->format == LW_INT16)
         WITH_POINTS(points, input_columns_of, LW_INT16, *job);
     else if (!LW_INT8_WIDENS && points == 4)
-        input_columns_in_int8(4, *job);
+        input_columns_in_int8(4, job->channels, *job);
+    else if (!LW_INT8_WIDENS && job->channels == 2 * LW_LANES) /* where loops would cost most */
+        input_columns_in_int8(6, 2 * LW_LANES, *job);
+    else if (!LW_INT8_WIDENS && job->channels == 4 * LW_LANES)
+        input_columns_in_int8(6, 4 * LW_LANES, *job);
     else if (!LW_INT8_WIDENS)
-        input_columns_in_int8(6, *job);
+        input_columns_in_int8(6, job->channels, *job);
 }
 
 LW_INLINE void load_and_transform(size_t points, const float *planes, size_t plane_stride, vf *out)
@@ -258,25 +271,62 @@ LW_INLINE void load_and_transform(size_t points, const float *planes, size_t pla
     transform_output(points, in, out);
 }
 
-LW_INLINE void output_columns_of(size_t points, const float *planes, size_t plane_stride,
-                                 size_t tiles, size_t channels, float *strip)
+LW_INLINE void store_columns(size_t points, const vf *out, float *strip, size_t channels)
 {
-    const size_t outputs = lw_winograd_outputs(points);
-    for (size_t t = 0; t < tiles; t++, planes += channels, strip += outputs * channels) {
-        for (size_t c = 0; c < channels; c += LW_LANES) {
+    LW_UNROLL
+    for (size_t j = 0; j < lw_winograd_outputs(points); j++)
+        vf_store(strip + j * channels, out[j]);
+}
+
+LW_INLINE void output_columns_of(size_t points, lw_winograd_results job)
+{
+    const size_t tile_step = lw_winograd_outputs(points) * job.channels;
+    for (size_t t = 0; t < job.tiles; t++, job.planes += job.channels, job.strip += tile_step) {
+        for (size_t c = 0; c < job.channels; c += LW_LANES) {
             vf out[LW_WINOGRAD_MAX_POINTS];
-            load_and_transform(points, planes + c, plane_stride, out);
-            LW_UNROLL
-            for (size_t j = 0; j < outputs; j++)
-                vf_store(strip + j * channels + c, out[j]);
+            load_and_transform(points, job.planes + c, job.plane_stride, out);
+            store_columns(points, out, job.strip + c, job.channels);
         }
     }
 }
 
-static void output_columns(size_t points, const float *planes, size_t plane_stride, size_t tiles,
-                           size_t channels, float *strip)
+/* This pass waits for its loads and stores, so it dequantises for less than the GEMM could. */
+LW_INLINE void output_columns_in_int8(size_t points, lw_winograd_results job)
 {
-    WITH_POINTS(points, output_columns_of, planes, plane_stride, tiles, channels, strip);
+    const size_t tile_step = lw_winograd_outputs(points) * job.channels;
+    const float zero = LW_WINOGRAD_INT8_ZERO + LW_INT8_SHIFT;
+    for (size_t c = 0; c < job.channels; c += LW_LANES) {
+        vf scales[LW_WINOGRAD_MAX_POINTS];
+        vf shifts[LW_WINOGRAD_MAX_POINTS];
+        LW_UNROLL
+        for (size_t j = 0; j < points; j++) {
+            scales[j] = vf_load(job.weights[j].scales + job.first_column + c);
+            shifts[j] = vf_load(job.weights[j].sums + job.first_column + c) * -zero * scales[j];
+        }
+        for (size_t t = 0; t < job.tiles; t++) {
+            vf in[LW_WINOGRAD_MAX_POINTS];
+            vf out[LW_WINOGRAD_MAX_POINTS];
+            LW_UNROLL
+            for (size_t j = 0; j < points; j++) {
+                const vi sums =
+                    (vi)vf_load(job.planes + j * job.plane_stride + t * job.channels + c);
+                in[j] =
+                    vf_fma(vi_to_float(sums), scales[j], shifts[j]) * job.scales[t * points + j];
+            }
+            transform_output(points, in, out);
+            store_columns(points, out, job.strip + t * tile_step + c, job.channels);
+        }
+    }
+}
+
+static void output_columns(size_t points, const lw_winograd_results *job)
+{
+    if (job->weights->microkernel->precision != LW_INT8)
+        WITH_POINTS(points, output_columns_of, *job);
+    else if (!LW_INT8_WIDENS && points == 4)
+        output_columns_in_int8(4, *job);
+    else if (!LW_INT8_WIDENS)
+        output_columns_in_int8(6, *job);
 }
 
 LW_INLINE void output_vector(size_t points, const lw_winograd_rows *job, size_t rows, bool adds,
