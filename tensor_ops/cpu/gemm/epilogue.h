@@ -113,14 +113,19 @@ LW_INLINE void store_float_tile(tile_shape shape, bool adds, const lw_gemm *gemm
     const vf low = vf_all(block->low);
     const vf high = vf_all(block->high);
     LW_UNROLL
-    for (size_t r = 0; r < shape.rows; r++) {
+    for (size_t r = 0; r < shape.rows; r++, output += pitch) {
+        HIDE_ORIGIN(output);
+        if (adds)
+            HIDE_ORIGIN(addend);
         LW_UNROLL
         for (size_t v = 0; v < shape.vectors; v++) {
             vf value = (vf)values[r][v];
             if (adds)
-                value += vf_load(addend + r * pitch + v * LW_LANES);
-            vf_store(output + r * pitch + v * LW_LANES, vf_clamp(value, low, high));
+                value += vf_load(addend + v * LW_LANES);
+            vf_store(output + v * LW_LANES, vf_clamp(value, low, high));
         }
+        if (adds)
+            addend += pitch;
     }
 }
 

@@ -58,10 +58,10 @@ LW_INLINE void multiply_word(tile_shape shape, const char *const *rows, ptrdiff_
     }
 }
 
-/* One for every four cache lines of weights. */
-static inline size_t prefetches_in_pass(size_t vectors)
+/* One for every four cache lines of weights. Winograd's few rows must fetch twice as often. */
+static inline size_t prefetches_in_pass(bool indexed, size_t vectors)
 {
-    return LW_MAX(UNROLL * vectors * sizeof(vf) / (4 * LW_CACHE_LINE), 1);
+    return LW_MAX(UNROLL * vectors * sizeof(vf) / ((indexed ? 4 : 2) * LW_CACHE_LINE), 1);
 }
 
 LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const int32_t *offsets,
@@ -70,13 +70,15 @@ LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const in
     const size_t word_bytes = shape.vectors * sizeof(vf);
     const size_t depth = block->depth;
     const bool widens = has_short_sums(shape.format);
+    const size_t prefetches = prefetches_in_pass(shape.indexed, shape.vectors);
     size_t k = 0;
     for (; k + UNROLL <= depth; k += UNROLL) {
         tile_sums sums;
         clear_sums(shape, sums);
         LW_UNROLL
         for (size_t step = 0; step < UNROLL; step++) {
-            if (step % (UNROLL / prefetches_in_pass(shape.vectors)) == 0) {
+            LW_UNROLL
+            for (size_t i = step * prefetches / UNROLL; i < (step + 1) * prefetches / UNROLL; i++) {
                 __builtin_prefetch(block->ahead, 0, 2);
                 block->ahead += block->ahead_step;
             }
@@ -101,13 +103,14 @@ LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const in
 }
 
 /* Fetches the tile's cache lines, so that they arrive during the multiplies. */
-LW_INLINE void prefetch_tile(tile_shape shape, const lw_gemm *gemm, const float *matrix, size_t at)
+LW_INLINE void prefetch_tile(tile_shape shape, const lw_gemm *gemm, const float *corner)
 {
     LW_UNROLL
-    for (size_t r = 0; r < shape.rows; r++) {
+    for (size_t r = 0; r < shape.rows; r++, corner += gemm->output_pitch) {
+        HIDE_ORIGIN(corner);
         LW_UNROLL
         for (size_t byte = 0; byte < shape.vectors * sizeof(vf); byte += LW_CACHE_LINE)
-            __builtin_prefetch((const char *)(matrix + at + r * gemm->output_pitch) + byte);
+            __builtin_prefetch((const char *)corner + byte);
     }
 }
 
@@ -128,9 +131,9 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
             const size_t at = row * gemm->output_pitch + column;
             const bool stores_levels = is_integer(shape.format) && gemm->levels.bytes;
             if (shape.indexed && !stores_levels) {
-                prefetch_tile(shape, gemm, gemm->output, at);
-                if (gemm->epilogue.addend)
-                    prefetch_tile(shape, gemm, gemm->epilogue.addend, at);
+                prefetch_tile(shape, gemm, gemm->output + at);
+                if (gemm->epilogue.addend && gemm->epilogue.addend != gemm->output)
+                    prefetch_tile(shape, gemm, gemm->epilogue.addend + at);
             }
             tile_sums sums;
             start_sums(shape, gemm, &block, column, sums);
@@ -219,8 +222,8 @@ LW_INLINE void run_gemm(lw_precision format, bool indexed, const lw_gemm *gemm)
                 block.panels /= 2;
             const size_t width = block.panels * block.vectors * LW_LANES;
             const char *next = block.words + width * block.depth * WORD;
-            const uint32_t step_bytes =
-                (uint32_t)(UNROLL * block.vectors * sizeof(vf) / prefetches_in_pass(block.vectors));
+            const uint32_t step_bytes = (uint32_t)(UNROLL * block.vectors * sizeof(vf) /
+                                                   prefetches_in_pass(indexed, block.vectors));
             const uint32_t share =
                 gemm->upcoming
                     ? (uint32_t)(step_bytes * gemm->upcoming_bytes / lw_packed_bytes(weights))
@@ -307,7 +310,7 @@ static const lw_microkernel microkernels[] = {
      .short_sums = true, .run_indexed = indexed_int8, .macs_per_cycle = 42},
 #if !LW_INT8_WIDENS
     {TEMPLATE_ROW("int8, full range", LW_INT8, 4), .kc = 2048, .weight_limit = INT8_MAX,
-     .run_indexed = indexed_int8, .run_strided = strided_int8, .macs_per_cycle = 50},
+     .run_indexed = indexed_int8, .run_strided = strided_int8, .macs_per_cycle = 60},
 #endif
     {0},
 };

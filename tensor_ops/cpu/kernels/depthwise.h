@@ -53,14 +53,20 @@ LW_INLINE void take_column(slide_shape shape, slide *s, size_t tap, size_t at, b
 
 LW_INLINE void store_outputs(slide_shape shape, const slide *s, size_t at)
 {
+    vf outputs[SLIDE_ROWS];
+    LW_UNROLL
+    for (size_t r = 0; r < shape.rows; r++)
+        outputs[r] = shape.has_bytes ? vf_cap_level(s->sums[r][0])
+                                     : vf_clamp(s->sums[r][0], s->low, s->high);
+    uint8_t bytes[SLIDE_ROWS][LW_LANES]; /* the rows share the work of narrowing */
+    if (shape.has_bytes)
+        vf_store_narrow(LW_INT8, bytes, outputs, shape.rows);
     LW_UNROLL
     for (size_t r = 0; r < shape.rows; r++) {
-        const vf sum = s->sums[r][0];
-        const vf output = shape.has_bytes ? vf_cap_level(sum) : vf_clamp(sum, s->low, s->high);
         if (shape.has_bytes)
-            vf_store_narrow(LW_INT8, s->outputs[r] + at, &output, 1);
+            memcpy(s->outputs[r] + at, bytes[r], LW_LANES);
         else
-            vf_store(s->outputs[r] + at, output);
+            vf_store(s->outputs[r] + at, outputs[r]);
     }
 }
 
