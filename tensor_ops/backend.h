@@ -63,7 +63,8 @@ typedef struct lw_call {
     const lw_team *team;
     char *scratch; /* `scratch_stride` bytes for each worker, on cache lines */
     size_t scratch_stride;
-    double *op_seconds;    /* optional: a fused kernel adds each op's relative time here */
+    double *op_seconds;       /* optional: a fused kernel adds each op's relative time here */
+    const void *next_weights; /* optional: the next kernel's `first_weights`, to prefetch */
     uint64_t noise_stream; /* simulated errors depend on this plus the unit, and on nothing else */
     lw_stream *stream;     /* on a GPU, which has one worker and needs no team */
     _Atomic(const char *) *fault; /* optional: receives a fault in the data, such as a bad index */
@@ -79,6 +80,7 @@ typedef struct lw_kernel {
     size_t scratch_bytes;                    /* per worker */
     size_t
         addend; /* an input of its calls, beyond the first, that the output may overwrite; or 0 */
+    const void *first_weights; /* optional: where it starts to read its weights */
     /* Rough cycles per unit, and per call to load the weights. They set the size of a chunk. */
     double unit_cost, call_cost;
     lw_choice choices[LW_MAX_FUSED];

@@ -71,6 +71,9 @@ lw_call lw_pass_call(const lw_pass *pass, const lw_step *step, size_t unit, size
                        : pass->host;
     call.units = units;
     call.noise_stream = pass->run->noise_stream + pass->first_unit + unit;
+    const lw_plan *plan = pass->run->plan;
+    if (step + 1 < plan->steps + plan->step_count && step[1].kernel)
+        call.next_weights = step[1].kernel->first_weights;
     call.inputs = operands;
     for (size_t i = 0; i < step->input_count; i++)
         operands[i] = lw_pass_address(pass, step->inputs[i], unit);

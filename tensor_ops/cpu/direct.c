@@ -270,6 +270,7 @@ static void multiply(const direct_stage *direct, const lw_stage_job *job, size_t
             .row_scales = work->scales,
             .row_zeros = work->zeros,
             .shares_quantiser = direct->shares_quantiser,
+            .next_weights = group + 1 == direct->groups ? job->next_weights : NULL,
             .epilogue = {direct->bias + channel, job->residual ? job->residual + at : NULL,
                          stage->low, stage->high},
         };

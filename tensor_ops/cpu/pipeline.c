@@ -131,6 +131,7 @@ static void run_job(worker *w, size_t index, lw_rows input, size_t first, size_t
         .scratch = w->scratch + w->chain->stage_scratch,
         .cache = &w->cache,
         .streamed_rows = streams ? rows : 0,
+        .next_weights = index + 1 == w->chain->count ? w->call->next_weights : NULL,
     };
     if (stage->writes_levels)
         job.levels = output;
@@ -314,6 +315,8 @@ static bool add_stage(pipeline *chain, lw_stage *stage, size_t op)
     chain->slots[chain->count++] = (stage_slot){.stage = stage, .op = op};
     chain->base.unit_cost += stage->image_cost * (double)chain->images;
     chain->base.call_cost += stage->call_cost;
+    if (!chain->base.first_weights)
+        chain->base.first_weights = stage->first_weights;
     return true;
 }
 

@@ -60,6 +60,7 @@ typedef struct lw_stage_job {
     char *scratch;
     lw_range_cache *cache;
     size_t streamed_rows; /* all rows of the call's input, if that is too large for L2; else 0 */
+    const void *next_weights; /* as in lw_call, for the last stage */
 } lw_stage_job;
 
 typedef struct lw_stage lw_stage;
@@ -79,7 +80,8 @@ struct lw_stage {
     lw_activation after; /* ...or the function that the pipeline applies to its rows */
     /* Whether it takes its op's bytes as they are. If not, the pipeline converts them. */
     bool reads_levels, writes_levels;
-    double image_cost, call_cost; /* as in lw_kernel */
+    double image_cost, call_cost; /* as in lw_kernel... */
+    const void *first_weights;    /* ...and this too */
     char method[40];
 };
 

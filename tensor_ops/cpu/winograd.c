@@ -222,6 +222,8 @@ static void run_block(const winograd *w, const lw_stage_job *job, size_t first, 
         for (size_t j = 0; j < w->columns.points; j++) {
             gemm.weights = &w->weights[i * w->columns.points + j];
             gemm.input = (const char *)(inputs + j * w->input_plane);
+            if (i + 1 == w->rows.points && j + 1 == w->columns.points)
+                gemm.next_weights = job->next_weights;
             gemm.output = results + j * w->result_plane;
             for (size_t k = 0; k < prefetch_count; k++)
                 prefetch_some(&prefetches[k]);

@@ -71,6 +71,7 @@ typedef struct lw_gemm {
     /* Optional: memory that the caller reads next, to prefetch in place of the weights. */
     const char *upcoming;
     size_t upcoming_bytes;
+    const char *next_weights; /* optional: those read after these, unless they follow in memory */
 } lw_gemm;
 
 /*

@@ -228,7 +228,9 @@ LW_INLINE void run_gemm(lw_precision format, bool indexed, const lw_gemm *gemm)
                 gemm->upcoming
                     ? (uint32_t)(step_bytes * gemm->upcoming_bytes / lw_packed_bytes(weights))
                     : step_bytes;
-            block.ahead = gemm->upcoming ? block.ahead : next;
+            if (!gemm->upcoming)
+                block.ahead =
+                    last && width == left && gemm->next_weights ? gemm->next_weights : next;
             block.ahead_step = LW_MIN(share / (uint32_t)row_tiles + 1, LW_CACHE_LINE);
             list_terms(format, indexed, gemm, &block, terms);
             run_block(format, indexed, gemm, &block);
