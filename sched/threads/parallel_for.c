@@ -6,17 +6,20 @@ typedef struct tasks {
     const lw_thread_pool *thread_pool;
     lw_task_fn *run;
     void *context;
-    size_t count;
-    atomic_size_t next;     /* the first task that nobody has taken or been offered */
+    bool has_spare_tasks;   /* beyond each worker's first */
     atomic_int open_offers; /* an upper bound on the offers not yet started or revoked */
 } tasks;
 
+/* A worker goes through its own range of tasks, and only then helps with the others'. */
 static void take_tasks(tasks *all, int worker)
 {
-    for (size_t i = 0;
-         all->next < all->count && (i = atomic_fetch_add(&all->next, 1)) < all->count;)
-        all->run(all->context, i, worker);
-    const lw_thread *workers = all->thread_pool->workers;
+    lw_thread *workers = all->thread_pool->workers;
+    const int size = all->thread_pool->team.size;
+    for (int other = worker; all->has_spare_tasks && other < worker + size; other++) {
+        lw_thread *m = &workers[other % size];
+        for (size_t i = 0; m->next_task < m->end_task && (i = m->next_task++) < m->end_task;)
+            all->run(all->context, i, worker);
+    }
     for (int i = 1; all->open_offers > 0 && i < all->thread_pool->team.size; i++) {
         if (!lw_worker_revoke(workers[i].thread))
             continue;
@@ -46,14 +49,26 @@ static int assign_first_tasks(const lw_thread_pool *thread_pool, size_t count, i
     return helpers;
 }
 
-/*
- * Each worker is offered the same first task as in the previous op, for cache locality. The other
- * tasks, and any offer that its worker has not started, go to whichever thread is free.
- */
+/* Widens each first task to a range, so that a worker gets the same part of every op's data. */
+static void assign_ranges(const lw_thread_pool *thread_pool, size_t ranges, size_t count)
+{
+    for (int i = 0; i < thread_pool->team.size; i++) {
+        lw_thread *m = &thread_pool->workers[i];
+        const size_t range = m->first_task;
+        m->first_task = count * range / ranges;
+        m->next_task = m->first_task + 1;
+        m->end_task = i == 0 || range > 0 ? count * (range + 1) / ranges : 0;
+    }
+}
+
+/* An offer that its worker has not started goes to whichever thread is free. */
 static void run_with_helpers(lw_thread_pool *thread_pool, int helpers, size_t count,
                              lw_task_fn *task, void *context)
 {
-    tasks all = {thread_pool, task, context, count, (size_t)helpers + 1, helpers};
+    const size_t ranges = (size_t)helpers + 1;
+    tasks all = {thread_pool, task, context, count > ranges, helpers};
+    if (all.has_spare_tasks)
+        assign_ranges(thread_pool, ranges, count);
     const double start = lw_now();
     for (int i = 1; i < thread_pool->team.size; i++)
         if (thread_pool->workers[i].first_task > 0)

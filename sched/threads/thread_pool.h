@@ -41,7 +41,9 @@ typedef struct lw_chunk_queue {
 typedef struct lw_thread {
     lw_chunk_queue queue; /* used only in the first thread of each leaf */
     lw_worker *thread;
-    size_t first_task; /* in the parallel-for that is running; 0 for none */
+    size_t first_task;       /* in the parallel-for that is running; 0 for none */
+    atomic_size_t next_task; /* the rest of its range, which any worker may take */
+    size_t end_task;
     size_t leaf;
     cpu_set_t cpus;
     size_t units; /* the units it ran in the current job, and the time it took */

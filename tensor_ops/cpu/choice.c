@@ -45,6 +45,7 @@ void lw_stage_use_gemm(lw_stage *stage, const lw_op *op, const lw_filters *filte
     const conv_cost cost = cost_of(op, filters->base.choice, microkernel);
     stage->image_cost = cost.per_image;
     stage->call_cost = cost.per_call;
+    stage->weight_bytes = (size_t)(cost.per_call * weight_bytes_per_cycle);
     stage->first_weights = filters->matrices->words;
     stage->channel_step = op->conv.groups == 1 ? microkernel->nr : 0;
 }

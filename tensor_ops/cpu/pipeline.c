@@ -203,8 +203,18 @@ static split choose_split(const pipeline *chain, const lw_call *call)
     const size_t workers = lw_cpu_workers(&chain->base, call);
     const size_t rows = call->units * chain->images * stage->out.height;
     const size_t bands = lw_ceil_div(rows, last->band);
-    /* With less than a band each, every worker would fetch all the weights for little work. */
-    if (bands < workers && chain->count == 1 && stage->channel_step &&
+    /*
+     * Workers that share out rows each fetch all the weights. Those that share out channels each
+     * convert all the input, much of it from another's cache, which costs more for each byte.
+     */
+    const size_t fewest_pixels = 20;
+    const size_t remote_cost = 16;
+    const size_t input_bytes = rows / stage->out.height * stage->in.height *
+                               lw_row_values(&stage->in) *
+                               (chain->inputs->quantisation ? 1 : sizeof(float));
+    const bool rows_suffice = stage->weight_bytes / remote_cost <= input_bytes &&
+                              rows / workers * stage->out.width >= fewest_pixels;
+    if (bands < workers && !rows_suffice && chain->count == 1 && stage->channel_step &&
         (stage->writes_levels || stage->after.function == LW_IDENTITY) &&
         stage->out.channels >= stage->out.width * 4) {
         const size_t parts =

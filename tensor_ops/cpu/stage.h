@@ -82,6 +82,7 @@ struct lw_stage {
     bool reads_levels, writes_levels;
     double image_cost, call_cost; /* as in lw_kernel... */
     const void *first_weights;    /* ...and this too */
+    size_t weight_bytes;
     char method[40];
 };
 
