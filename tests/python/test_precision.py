@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import leeway as package
+from graphs import Graph
 from mixed_network import network
-from peer import assert_matches
+from peer import assert_matches, expected_outputs
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,33 @@ def test_a_precision_needs_no_config_file(leeway, precision, error):
     result = package.InferenceSession(model, precision=precision).run(None, {"x": x})
     np.testing.assert_array_equal(result[0], np.load("out0.npy"))
     assert np.isnan(result.report.expected_loss) == (precision != "fp32")
+
+
+def bottlenecks(size):
+    """MobileNetV2's blocks, whose values between layers are of the order of `size`."""
+    g = Graph(x=["N", 24, 12, 28])
+
+    def conv(x, *shape, **window):
+        weights = g.floats(*shape) / np.float32(np.sqrt(np.prod(shape[1:]) / 3))
+        return g.op("Conv", x, weights, g.floats(shape[0]) * np.float32(size), **window)
+
+    x = "x"
+    for _ in range(2):
+        y = g.op("Clip", conv(x, 72, 24, 1, 1), 0.0, 6.0)
+        y = g.op("Clip", conv(y, 72, 1, 3, 3, group=72, pads=[1] * 4), 0.0, 6.0)
+        x = g.op("Add", conv(y, 24, 72, 1, 1), x)
+    return g.save(x), g.floats(3, 24, 12, 28) * np.float32(2 * size)
+
+
+@pytest.mark.parametrize("kernels", ["", "portable"])
+@pytest.mark.parametrize("size", [0.01, 0.2, 2, 20])
+@pytest.mark.parametrize("flag", ["--batch=2", "--sequence"])
+def test_int8_follows_a_relu6_whether_or_not_values_reach_its_bound(leeway, kernels, size, flag):
+    model, x = bottlenecks(size)
+    np.save("x.npy", x)
+    leeway("run", model, "-ix.npy", "-oy.npy", "--precision=int8", flag, LEEWAY_ISA=kernels)
+    (exact,) = expected_outputs(model, {"x": x}, one_by_one=False)
+    assert np.linalg.norm(np.load("y.npy") - exact) < 0.015 * np.linalg.norm(exact)
 
 
 def test_a_precision_is_never_taken_for_a_measured_loss(leeway):
