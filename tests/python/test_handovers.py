@@ -21,7 +21,7 @@ LAYERS = 8
 
 @pytest.fixture(autouse=True)
 def x(leeway, monkeypatch):
-    """Images that are large enough to be stored as int16, a long skip, and an early output."""
+    """Images that take several bands, a long skip, and an early output."""
     monkeypatch.setenv("LEEWAY_DEVICE", "cpu")
     g = Graph(x=["N", 32, 40, 40])
     values = ["x"]

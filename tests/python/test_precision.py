@@ -21,6 +21,29 @@ def test_a_precision_needs_no_config_file(leeway, precision, error):
     assert np.isnan(result.report.expected_loss) == (precision != "fp32")
 
 
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-4), ("int16", 5e-3), ("int8", 0.08)])
+@pytest.mark.parametrize("size", [1, 3, 5])
+@pytest.mark.parametrize("reader", ["none", "a later layer", "its own layer", "the layer before"])
+def test_a_sum_spares_a_shortcut_that_is_still_read(leeway, precision, error, size, reader):
+    g = Graph(x=["N", 32, 56, 56])
+
+    def conv(x):
+        weights = g.floats(32, 32, size, size) * np.float32(0.3 / size)
+        return g.op("Conv", x, weights, pads=[size // 2] * 4)
+
+    shortcut = g.op("Relu", conv("x"))
+    if reader == "its own layer":
+        source = shortcut
+    else:
+        source = g.op("Relu", conv(shortcut if reader == "the layer before" else "x"))
+    y = conv(g.op("Relu", g.op("Add", conv(source), shortcut)))
+    model = g.save(g.op("Add", y, conv(shortcut)) if reader == "a later layer" else y)
+    feeds = {"x": g.floats(3, 32, 56, 56)}
+    for batch in 1, 3:
+        flags = f"--precision={precision}", f"--batch={batch}"
+        assert_matches(leeway, model, feeds, *flags, tolerance=error)
+
+
 def bottlenecks(size):
     """MobileNetV2's blocks, whose values between layers are of the order of `size`."""
     g = Graph(x=["N", 24, 12, 28])
