@@ -29,8 +29,10 @@ endfunction()
 
 function(leeway_add_instruction_sets target)
     if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-        set(avx512 -mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-        leeway_add_instruction_set(${target} avx2 avx2 -mavx2 -mfma)
+        # Haswell has AVX2 but not PREFETCHW, which it ignores.
+        set(avx2 -mavx2 -mfma -mprfchw)
+        set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+        leeway_add_instruction_set(${target} avx2 avx2 ${avx2})
         leeway_add_instruction_set(${target} avx512 avx512 ${avx512})
         leeway_add_instruction_set(${target} avx512_vnni avx512 ${avx512} -mavx512vnni -DLW_VNNI=1)
     elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

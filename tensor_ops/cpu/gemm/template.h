@@ -102,15 +102,23 @@ LW_INLINE void multiply_tile(tile_shape shape, const char *const *rows, const in
                       totals);
 }
 
-/* Fetches the tile's cache lines, so that they arrive during the multiplies. */
-LW_INLINE void prefetch_tile(tile_shape shape, const lw_gemm *gemm, const float *corner)
+/*
+ * Fetches the tile's cache lines, so that they arrive during the multiplies. Those to be written
+ * are fetched for ownership, or each store would wait for another core to give up its copy.
+ */
+LW_INLINE void prefetch_tile(tile_shape shape, const lw_gemm *gemm, const float *corner,
+                             bool for_writing)
 {
     LW_UNROLL
     for (size_t r = 0; r < shape.rows; r++, corner += gemm->output_pitch) {
         HIDE_ORIGIN(corner);
         LW_UNROLL
-        for (size_t byte = 0; byte < shape.vectors * sizeof(vf); byte += LW_CACHE_LINE)
-            __builtin_prefetch((const char *)corner + byte);
+        for (size_t byte = 0; byte < shape.vectors * sizeof(vf); byte += LW_CACHE_LINE) {
+            if (for_writing)
+                __builtin_prefetch((const char *)corner + byte, 1);
+            else
+                __builtin_prefetch((const char *)corner + byte, 0);
+        }
     }
 }
 
@@ -131,9 +139,9 @@ LW_INLINE void run_tiles(tile_shape shape, const lw_gemm *gemm, weight_block *sh
             const size_t at = row * gemm->output_pitch + column;
             const bool stores_levels = is_integer(shape.format) && gemm->levels.bytes;
             if (shape.indexed && !stores_levels) {
-                prefetch_tile(shape, gemm, gemm->output + at);
+                prefetch_tile(shape, gemm, gemm->output + at, true);
                 if (gemm->epilogue.addend && gemm->epilogue.addend != gemm->output)
-                    prefetch_tile(shape, gemm, gemm->epilogue.addend + at);
+                    prefetch_tile(shape, gemm, gemm->epilogue.addend + at, false);
             }
             tile_sums sums;
             start_sums(shape, gemm, &block, column, sums);
