@@ -30,7 +30,7 @@ def timm_weights(name: str) -> networks.Weights:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    return load_file(hf_hub_download(f"timm/{name}", "model.safetensors"))
+    return dict(load_file(hf_hub_download(f"timm/{name}", "model.safetensors")))
 
 
 BUILDERS: dict[str, Callable[[], onnx.ModelProto]] = {
